@@ -1,0 +1,3 @@
+from shipsight.cli import main
+
+main()

@@ -1,0 +1,94 @@
+from typing import Annotated, Literal
+
+from typer import Option
+
+import shipsight
+from shipsight.cli import options
+from shipsight.cli.show import as_json, finish, percent, say, span, table
+from shipsight.core.progress import count
+from shipsight.core.results import Evaluation
+
+_MATRIX_CLASSES = 20
+_CONFUSIONS = 15
+
+
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    split: Annotated[
+        Literal["train", "val", "test"] | None, Option(help="By default test, or else val, or else everything.")
+    ] = None,
+    images: options.Images = None,
+    unknown_rate: options.UnknownRate = None,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Measure a model on labelled photos."""
+    recognizer = shipsight.load(model, device=device)
+    result = recognizer.evaluate(data, split=split, images=images, unknown_rate=unknown_rate, progress=True)
+    if json:
+        print(as_json(result))
+    else:
+        show_evaluation(result)
+    finish(result.unreadable)
+
+
+def show_evaluation(result: Evaluation) -> None:
+    for note in result.notes:
+        say(note)
+    say()
+    if result.photos:
+        _show_figures(result)
+        say()
+        _show_confusions(result)
+    else:
+        say("None of these photos is of a class that the model knows, so there is no accuracy to give.")
+    if result.unseen_classes:
+        say()
+        table(
+            ["Classes never taught", "Photos", "Flagged unknown", "Usually called"],
+            [
+                [item.label, item.photos, percent(item.unknown_share), item.usually_called]
+                for item in result.unseen_classes
+            ],
+        )
+
+
+def _show_figures(result: Evaluation) -> None:
+    rows = [
+        ["Macro accuracy", percent(result.macro_accuracy, 1), span(result.intervals["macro_accuracy"])],
+        ["Accuracy", percent(result.accuracy, 1), span(result.intervals["accuracy"])],
+        ["Macro F1", percent(result.macro_f1, 1), span(result.intervals["macro_f1"])],
+        ["Calibration error", f"{result.calibration_error:.3f}", ""],
+        ["Flagged unknown", percent(result.unknown_share, 1), ""],
+    ]
+    if result.macro_accuracy_on_new_photos is not None:
+        rows.insert(1, ["  on new photos only", percent(result.macro_accuracy_on_new_photos, 1), ""])
+    table([count(result.photos, "photo"), "", "95% interval"], rows)
+    say()
+    table(
+        ["Class", "Photos", "Accuracy", "Interval", "Precision", "F1", "Unknown"],
+        [
+            [item.label, item.photos, percent(item.accuracy), span(item.interval)]
+            + [percent(share) for share in (item.precision, item.f1, item.unknown_share)]
+            for item in result.per_class
+        ],
+    )
+
+
+def _show_confusions(result: Evaluation) -> None:
+    names, matrix = result.classes, result.confusion_matrix
+    if len(names) <= _MATRIX_CLASSES:
+        table(
+            ["", "True class \\ predicted", *map(str, range(1, len(names) + 1))],
+            [[row + 1, names[row], *(cell or "." for cell in cells)] for row, cells in enumerate(matrix)],
+        )
+        return
+    mistakes = [
+        (names[row], names[column], cell)
+        for row, cells in enumerate(matrix)
+        for column, cell in enumerate(cells)
+        if cell and row != column
+    ]
+    table(["Commonest mistakes", "Called", "Photos"], sorted(mistakes, key=lambda item: -item[2])[:_CONFUSIONS])
+    say("--json has the whole confusion matrix.")

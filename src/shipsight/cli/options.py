@@ -1,0 +1,21 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file made by `train`.")]
+Data = Annotated[
+    list[Path], Argument(metavar="DATA...", help="Class folders, CSV or xlsx tables, or YOLO, COCO or VOC boxes.")
+]
+Images = Annotated[Path | None, Option(metavar="DIR", help="The folder of the photos that a table or box file names.")]
+Weights = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The backbone's pretrained weights (safetensors), for use with no network."),
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+UnknownRate = Annotated[
+    float | None, Option(help="The share of known-class photos to flag as unknown. By default, the model's own.")
+]

@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import shipsight
+from shipsight.cli import options
+from shipsight.cli.show import as_json, finish, percent, say, span, table
+from shipsight.core.metadata import DEFAULT_METHOD, DEFAULT_UNKNOWN_RATE
+from shipsight.core.progress import count, duration, some
+from shipsight.core.results import TrainingReport
+
+_WEAKEST = 5
+
+
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    method: Annotated[str, Option(help="`shipsight methods` lists them.")] = DEFAULT_METHOD,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds every random choice.")] = 0,
+    unknown_rate: Annotated[
+        float, Option(help="The share of known-class photos to flag as unknown.")
+    ] = DEFAULT_UNKNOWN_RATE,
+    images: options.Images = None,
+    weights: options.Weights = None,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Train a recogniser on labelled photos, and estimate its accuracy."""
+    report = shipsight.train(
+        data,
+        out,
+        method=method,
+        seed=seed,
+        unknown_rate=unknown_rate,
+        images=images,
+        weights=weights,
+        device=device,
+        progress=True,
+    ).report
+    if json:
+        print(as_json(report))
+    else:
+        show_training(report, out)
+    finish(report.unreadable)
+
+
+def show_training(report: TrainingReport, out: Path) -> None:
+    learnt = f"{count(len(report.per_class), 'class')} from {count(report.photos, 'photo')}"
+    say(f"Saved {out}: {learnt}, in {duration(report.seconds)}.")
+    say()
+    if report.estimated_macro_accuracy is None:
+        say("There are too few photos to tell how accurate it is, and its confidence is not calibrated.")
+        say("A class needs at least two photos that are not copies, one burst or one group.")
+        return
+    say(f"Estimated macro accuracy: {report.estimated_macro_accuracy:.1%} (95% interval {span(report.interval)})")
+    say(report.basis)
+    mistaken = sorted((item for item in report.per_class if item.confused_with), key=lambda item: item.accuracy or 0)
+    if mistaken:
+        say()
+        table(
+            ["Weakest classes", "Photos", "Accuracy", "Interval", "Mistaken for"],
+            [
+                [item.label, item.photos, percent(item.accuracy), span(item.interval), item.confused_with]
+                for item in mistaken[:_WEAKEST]
+            ],
+        )
+    if few := [item.label for item in report.per_class if item.too_few]:
+        say()
+        which = "any one class" if len(few) == len(report.per_class) else some(few, 10)
+        say(f"There are too few independent photos to tell how well it knows {which}. Add more.")
+    if untested := [item.label for item in report.per_class if item.accuracy is None]:
+        say(f"The estimate leaves out {some(untested, 10)}: no photo could be held back.")

@@ -1,0 +1,1 @@
+"""Image decoding, results, metadata, metrics and errors. Nothing here imports torch."""

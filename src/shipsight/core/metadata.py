@@ -1,0 +1,62 @@
+"""What a model file says about itself."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from shipsight.core.errors import ShipsightError
+from shipsight.core.results import TrainingReport
+
+FORMAT_VERSION = 1
+DEFAULT_METHOD = "zoom-bilinear"
+DEFAULT_UNKNOWN_RATE = 0.05
+
+Positive = Annotated[float, Field(gt=0)]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Scale(_Record):
+    mean: float
+    spread: Positive
+
+
+class Calibration(_Record):
+    temperature: Positive
+    calibrated: bool  # False where no photo could be left out to fit the temperature
+    top_score: Scale
+    novelty: Scale
+    known_scores: list[float] = Field(min_length=1)  # sorted unknown scores of left-out photos, or their quantiles
+    unknown_rate: float = Field(ge=0, lt=1)
+
+    def threshold(self, rate: float | None = None) -> float:
+        """The unknown score that `rate` of new known-class photos exceed: the split-conformal quantile."""
+        rate = check_rate(self.unknown_rate if rate is None else rate)
+        rank = math.ceil((len(self.known_scores) + 1) * (1 - rate))
+        return self.known_scores[min(rank, len(self.known_scores)) - 1] if rate else math.inf
+
+
+class Preprocessing(_Record):
+    working_side: int = Field(gt=0)
+    mean: list[float]  # RGB, 0 to 255. The network applies these itself.
+    std: list[float]
+
+
+class Metadata(_Record):
+    format_version: int = FORMAT_VERSION
+    method: str
+    settings: dict[str, Any]
+    seed: int
+    classes: list[str] = Field(min_length=2)
+    preprocessing: Preprocessing
+    calibration: Calibration
+    training: TrainingReport
+
+
+def check_rate(rate: float) -> float:
+    if not 0 <= rate < 1:
+        raise ShipsightError(f"the unknown rate is a share from 0 up to 1, such as 0.05; got {rate}")
+    return rate

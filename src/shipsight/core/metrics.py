@@ -1,0 +1,71 @@
+"""Accuracy figures and their 95% intervals. Labels are class indices; photos of one group are not independent."""
+
+import numpy as np
+
+Interval = tuple[float, float]
+
+_Z = 1.959964
+_RESAMPLES = 400
+
+
+def wilson_interval(share: float, trials: float) -> Interval:
+    spread = _Z**2 / trials
+    centre = (share + spread / 2) / (1 + spread)
+    half = np.sqrt(share * (1 - share) * spread + spread**2 / 4) / (1 + spread)
+    return max(0.0, float(centre - half)), min(1.0, float(centre + half))
+
+
+def balancing_weights(labels: np.ndarray) -> np.ndarray:
+    """Weights that average 1 and give every class the same total."""
+    _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return len(labels) / (len(counts) * counts[inverse])
+
+
+def share_with_interval(
+    correct: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, Interval]:
+    """A weighted share of correct answers. Its interval counts groups, by Kish's effective sample size."""
+    weights = np.ones(len(correct)) if weights is None else weights
+    share = float(np.clip(np.average(correct, weights=weights), 0, 1))
+    group_weights = np.bincount(groups, weights)
+    return share, wilson_interval(share, group_weights.sum() ** 2 / (group_weights**2).sum())
+
+
+def macro_accuracy(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> tuple[float, Interval]:
+    return share_with_interval(labels == predicted, groups, balancing_weights(labels))
+
+
+def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def f1_by_class(
+    labels: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    weights = np.ones(len(labels)) if weights is None else weights
+    hits = np.bincount(labels, weights * (labels == predicted), classes)
+    totals = np.bincount(labels, weights, classes) + np.bincount(predicted, weights, classes)
+    return 2 * hits / np.maximum(totals, 1e-12)
+
+
+def macro_f1(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes: int) -> tuple[float, Interval]:
+    """The mean F1 of the classes that have photos, with a Bayesian bootstrap over groups."""
+    present = np.unique(labels)
+    random = np.random.default_rng(0)
+    resampled = [
+        f1_by_class(labels, predicted, classes, random.exponential(size=groups.max() + 1)[groups])[present].mean()
+        for _ in range(_RESAMPLES)
+    ]
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return float(f1_by_class(labels, predicted, classes)[present].mean()), (float(low), float(high))
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
+    """The gap between confidence and accuracy, averaged over equal-width bins by their share of the photos."""
+    bin_of = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(bin_of, confidence - correct)).sum() / len(confidence))
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))

@@ -1,0 +1,1 @@
+"""Data set readers, class names, groups and splits."""

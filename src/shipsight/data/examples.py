@@ -1,0 +1,42 @@
+"""What every reader returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from shipsight.core.images import Box
+from shipsight.core.results import Unreadable
+
+Split = Literal["train", "val", "test"]
+
+_SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(["train", "training", "trainval"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def split_named(name: str) -> Split | None:
+    """The split that a folder name or table cell stands for. A year may follow, as in COCO's `val2017`."""
+    return _SPLIT_NAMES.get(name.strip().lower().rstrip("0123456789"))
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    path: Path
+    label: str
+    split: Split | None = None
+    group: str | None = None
+    box: Box | None = None  # in the upright picture's pixels
+
+
+@dataclass
+class Dataset:
+    examples: list[Example] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was used and what was left out, a line each
+    unreadable: list[Unreadable] = field(default_factory=list)
+
+    def extend(self, other: "Dataset") -> None:
+        self.examples += other.examples
+        self.notes += other.notes
+        self.unreadable += other.unreadable

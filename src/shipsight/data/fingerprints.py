@@ -1,0 +1,79 @@
+"""A small description of each example, from which copies and bursts are found."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from shipsight.core.errors import ImageError
+from shipsight.core.images import load_photo
+from shipsight.core.parallel import map_ahead
+from shipsight.core.progress import Progress
+from shipsight.core.results import Unreadable
+from shipsight.data.examples import Dataset, Example
+
+THUMBNAIL_SIDE = 32
+SKETCH_WIDTH = 32
+
+# Model files store sketches, so these signs come from a hash that no library upgrade can change.
+_BITS = hashlib.shake_128(b"shipsight sketch").digest(THUMBNAIL_SIDE**2 * SKETCH_WIDTH // 8)
+_SIGNS = np.unpackbits(np.frombuffer(_BITS, np.uint8)).reshape(-1, SKETCH_WIDTH).astype(np.float32) * 2 - 1
+_TIME_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_T ]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)")
+
+
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    digest: str  # of the file's bytes and the box
+    thumbnail: np.ndarray  # 32 × 32 × 3, uint8
+    taken: float | None  # seconds, from EXIF or the file's name
+    camera: str
+
+    @property
+    def sketch(self) -> np.ndarray:
+        """32 numbers, the same for a mirrored copy. Their distance approximates the thumbnails' RMS difference."""
+        grey = self.thumbnail.mean(axis=2, dtype=np.float32)
+        return (grey + grey[:, ::-1]).ravel() @ _SIGNS / np.float32(2 * THUMBNAIL_SIDE * SKETCH_WIDTH**0.5)
+
+
+def fingerprint(example: Example) -> Fingerprint:
+    photo = load_photo(example.path, example.box, side=8 * THUMBNAIL_SIDE)
+    with example.path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(repr(example.box).encode())
+    thumbnail = Image.fromarray(photo.pixels).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
+    stamp = photo.exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    stamp = stamp or photo.exif.get(ExifTags.Base.DateTimeOriginal) or photo.exif.get(ExifTags.Base.DateTime)
+    taken = _seconds(str(stamp).replace(":", "")) or _seconds(example.path.stem)
+    return Fingerprint(digest.hexdigest()[:32], np.asarray(thumbnail), taken, str(photo.exif.get(ExifTags.Base.Model)))
+
+
+def fingerprint_all(dataset: Dataset, progress: Progress) -> list[Fingerprint]:
+    """Fingerprints every example. Those that can't be read move to the data set's `unreadable`."""
+
+    def attempt(example: Example) -> Fingerprint | Unreadable:
+        try:
+            return fingerprint(example)
+        except ImageError as error:
+            return Unreadable(path=str(example.path), error=str(error))
+
+    results = list(progress.track(map_ahead(attempt, dataset.examples), "Checking photos", len(dataset.examples)))
+    dataset.unreadable += {result.path: result for result in results if isinstance(result, Unreadable)}.values()
+    pairs = zip(dataset.examples, results, strict=True)
+    dataset.examples = [example for example, result in pairs if isinstance(result, Fingerprint)]
+    return [result for result in results if isinstance(result, Fingerprint)]
+
+
+def sketches_of(fingerprints: list[Fingerprint]) -> np.ndarray:
+    return np.array([item.sketch for item in fingerprints], np.float32).reshape(-1, SKETCH_WIDTH)
+
+
+def _seconds(text: str) -> float | None:
+    if match := _TIME_IN_NAME.search(text):
+        try:
+            return (datetime.strptime("".join(match.groups()), "%Y%m%d%H%M%S") - datetime.min).total_seconds()
+        except ValueError:
+            pass
+    return None

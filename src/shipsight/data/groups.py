@@ -1,0 +1,138 @@
+"""Groups examples that are not independent, so that no split or fold separates them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from shipsight.core.progress import count, some
+from shipsight.data.examples import Example
+from shipsight.data.fingerprints import Fingerprint, sketches_of
+
+Pair = tuple[int, int]
+
+BURST_SECONDS = 10
+# Thumbnail differences, in grey levels. A boat a few pixels wide on shared water exceeds the peak but not the mean.
+_COPY_SKETCH, _COPY_RMS, _COPY_PEAK = 4.0, 3.0, 12
+_CANDIDATES = 8
+# Neighbouring files count as video frames when they are this much closer than any photo of another class.
+_FRAME_RATIO, _FRAME_CORRELATION, _FRAME_RIVALS = 0.4, 0.9, 256
+
+
+def find_copies(fingerprints: list[Fingerprint]) -> list[Pair]:
+    """Pairs that link each photo to its identical, resized, mirrored or recompressed copies."""
+    pairs = list(_sharing(item.thumbnail.tobytes() for item in fingerprints))
+    distinct = np.setdiff1d(np.arange(len(fingerprints)), [later for _, later in pairs])
+    sketches = sketches_of([fingerprints[index] for index in distinct])
+    distances, neighbours = KDTree(sketches).query(sketches, _CANDIDATES, distance_upper_bound=_COPY_SKETCH)
+    rows, ranks = np.nonzero(np.isfinite(distances))
+    candidates = {
+        (min(a, b), max(a, b)) for a, b in zip(distinct[rows], distinct[neighbours[rows, ranks]], strict=True)
+    }
+    return pairs + [
+        (int(a), int(b)) for a, b in sorted(candidates) if a != b and _same(fingerprints[a], fingerprints[b])
+    ]
+
+
+def assign_groups(examples: list[Example], fingerprints: list[Fingerprint], copies: list[Pair]) -> np.ndarray:
+    """A group number for each example."""
+    pairs = [
+        *copies,
+        *_sharing(example.group for example in examples),
+        *_sharing(example.path for example in examples),
+        *_sharing(map(_roboflow_original, examples)),
+        *_bursts(examples, fingerprints),
+        *_video_frames(examples, fingerprints),
+    ]
+    return _components(pairs, len(examples))
+
+
+def describe_overlaps(examples: list[Example], copies: list[Pair], groups: np.ndarray) -> list[str]:
+    """Notes on photos under two labels, and on groups that the user's own split separates."""
+    notes = []
+    if grouped := len(examples) - len(np.unique(groups)):
+        notes.append(
+            f"Kept {count(grouped, 'example')} with the copy, burst, photo or named group that each belongs to."
+        )
+    conflicts = [
+        f"{first.path} ({first.label}) and {second.path} ({second.label})"
+        for first, second in _mixed(examples, _components(copies, len(examples)), [item.label for item in examples])
+    ]
+    if conflicts:
+        notes.append(f"The same photo has two labels in {count(len(conflicts), 'case')}: {some(conflicts, 3)}.")
+    leaks = [
+        f"{first.path} and {second.path}"
+        for first, second in _mixed(examples, groups, [example.split or "train" for example in examples])
+    ]
+    if leaks:
+        notes.append(
+            f"Your split leaks: it separates copies or members of one group in {count(len(leaks), 'case')}, "
+            f"which flatters test figures: {some(leaks, 3)}."
+        )
+    return notes
+
+
+def _components(pairs: list[Pair], size: int) -> np.ndarray:
+    first, second = np.array(pairs, int).reshape(-1, 2).T
+    return connected_components(coo_array((np.ones(len(first)), (first, second)), (size, size)), directed=False)[1]
+
+
+def _mixed(examples: list[Example], groups: np.ndarray, values: list[str]) -> Iterable[tuple[Example, Example]]:
+    """Two examples that disagree, from each group that has any."""
+    links = [(a, b) for a, b in _sharing(groups.tolist()) if values[a] != values[b]]
+    return {a: (examples[a], examples[b]) for a, b in links}.values()
+
+
+def _sharing(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
+    first: dict[Hashable, int] = {}
+    for index, key in enumerate(keys):
+        if key is not None and first.setdefault(key, index) != index:
+            yield first[key], index
+
+
+def _same(a: Fingerprint, b: Fingerprint) -> bool:
+    differences = (a.thumbnail.astype(np.float32) - view for view in (b.thumbnail, b.thumbnail[:, ::-1]))
+    # Recompression moves colour far more than brightness, so only brightness is held to the peak.
+    return any(np.sqrt((gap**2).mean()) <= _COPY_RMS and np.abs(gap.mean(2)).max() <= _COPY_PEAK for gap in differences)
+
+
+def _roboflow_original(example: Example) -> tuple[str, str] | None:
+    """Roboflow names each augmented copy `<original>.rf.<hash>`."""
+    original, found, _ = example.path.name.partition(".rf.")
+    return (original, example.label) if found else None
+
+
+def _bursts(examples: list[Example], fingerprints: list[Fingerprint]) -> Iterator[Pair]:
+    shots = sorted(
+        (example.label, item.camera, item.taken, index)
+        for index, (example, item) in enumerate(zip(examples, fingerprints, strict=True))
+        if item.taken is not None
+    )
+    return ((a[3], b[3]) for a, b in pairwise(shots) if a[:2] == b[:2] and b[2] - a[2] <= BURST_SECONDS)
+
+
+def _video_frames(examples: list[Example], fingerprints: list[Fingerprint]) -> Iterator[Pair]:
+    def look(index: int) -> np.ndarray:
+        return fingerprints[index].thumbnail.astype(np.float32).ravel()
+
+    sequences = defaultdict(list)
+    for index, example in enumerate(examples):
+        numbers = [int(digits) for digits in re.findall(r"\d+", example.path.stem)]
+        name = re.sub(r"\d+", "", example.path.stem)
+        sequences[example.label, example.path.parent, name].append((numbers, index))
+    rivals = sorted(range(len(examples)), key=lambda index: fingerprints[index].digest)[:_FRAME_RIVALS]
+    rival_looks = np.array([look(index) for index in rivals])
+    rival_labels = np.array([examples[index].label for index in rivals])
+    for (label, _, _), frames in sequences.items():
+        others = rival_looks[rival_labels != label]
+        for (_, a), (_, b) in pairwise(sorted(frames)):
+            first, second = look(a) - look(a).mean(), look(b) - look(b).mean()
+            if len(others) and first @ second > _FRAME_CORRELATION * np.linalg.norm(first) * np.linalg.norm(second):
+                nearest_rival = np.linalg.norm(others - look(a), axis=1).min()
+                if np.linalg.norm(look(a) - look(b)) < _FRAME_RATIO * nearest_rival:
+                    yield a, b

@@ -1,0 +1,24 @@
+"""Class names: text as the user wrote it, matched without regard to case, spacing or Unicode form."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+
+def label_key(label: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(label.split()).casefold())
+
+
+def unify_labels(labels: Iterable[str], preferred: Iterable[str] = ()) -> tuple[dict[str, str], list[str]]:
+    """Maps each spelling to its class's name (a preferred one, or else the commonest), with a note per merge."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, uses in Counter(labels).items():
+        spellings[label_key(label)][label] = uses
+    known = {label_key(name): name for name in preferred}
+    names, notes = {}, []
+    for key, uses_of in spellings.items():
+        name = known.get(key) or min(uses_of, key=lambda label: (-uses_of[label], label)).strip()
+        names.update(dict.fromkeys(uses_of, name))
+        if others := sorted(set(uses_of) - {name}):
+            notes.append(f"Counted {', '.join(map(repr, others))} as the same class as {name!r}.")
+    return names, notes

@@ -1,0 +1,34 @@
+"""What a method consists of."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from shipsight.core.errors import ShipsightError, first_invalid
+from shipsight.nn.network import Network
+from shipsight.training.job import Evidence, Job
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+Settings = TypeVar("Settings", bound=Config)
+Net = TypeVar("Net", bound=Network)
+
+
+@dataclass(frozen=True)
+class Method(Generic[Settings, Net]):
+    name: str
+    summary: str
+    config: type[Settings]
+    network: Callable[[Settings, int], Net]  # from the settings and the number of classes, untrained
+    fit: Callable[[Net, Settings, Job], Evidence]
+
+    def configure(self, settings: Mapping[str, Any]) -> Settings:
+        try:
+            return self.config.model_validate(settings)
+        except ValidationError as error:
+            raise ShipsightError(f"bad setting for {self.name}: {first_invalid(error)}") from None

@@ -1,0 +1,1 @@
+"""Plain torch modules, with no input or output of their own."""

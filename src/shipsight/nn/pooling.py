@@ -1,0 +1,50 @@
+"""Second-order pooling of local features."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def matrix_root(matrices: Tensor, steps: int = 6) -> Tensor:
+    """The square root of symmetric positive matrices scaled to unit trace, by Newton-Schulz iteration."""
+    identity = torch.eye(matrices.shape[-1], device=matrices.device, dtype=matrices.dtype)
+    root = matrices / (matrices * identity).sum((-2, -1), keepdim=True).clamp(min=1e-12)
+    inverse_root = identity
+    for _ in range(steps):
+        step = 1.5 * identity - 0.5 * inverse_root @ root
+        root, inverse_root = root @ step, step @ inverse_root
+    return root
+
+
+class CovariancePooling(nn.Module):
+    """For each tap: project on principal axes, take the weighted covariance, its root, and its upper triangle."""
+
+    axes: Tensor
+    upper: Tensor
+
+    def __init__(self, taps: int, width: int, axes: int) -> None:
+        super().__init__()
+        self.register_buffer("axes", torch.zeros(taps, width, axes))
+        row, column = torch.triu_indices(axes, axes)
+        self.register_buffer("upper", row * axes + column, persistent=False)
+        self.out_features = taps * len(self.upper)
+
+    def forward(self, tokens: Tensor, weights: Tensor) -> Tensor:
+        """tokens: batch × taps × count × width; weights: batch × count, summing to 1. Each tap's part has length 1."""
+        weights = weights[:, None, :, None]
+        projected = tokens @ self.axes
+        projected = projected - (weights * projected).sum(2, keepdim=True)
+        covariance = (weights * projected).mT @ projected
+        return F.normalize(matrix_root(covariance).flatten(2).index_select(2, self.upper), dim=2).flatten(1)
+
+    def fit(self, photos: list[Tensor], whitening: float) -> None:
+        """Finds the axes from each photo's tokens (taps × count × width), with no use of labels."""
+        mean = torch.zeros(self.axes.shape[0], 1, self.axes.shape[1], dtype=torch.float64)
+        moment = mean.mT @ mean
+        for stored in photos:
+            tokens = stored.float()
+            mean += tokens.mean(1, keepdim=True) / len(photos)
+            moment += tokens.mT @ tokens / (tokens.shape[1] * len(photos))
+        values, vectors = torch.linalg.eigh(moment - mean.mT @ mean)
+        kept = slice(-self.axes.shape[-1], None)
+        self.axes.copy_(vectors[..., kept] / values[:, None, kept].clamp(min=1e-6) ** whitening)

@@ -1,0 +1,1 @@
+"""A trained network with its classes and calibration: training it, using it and storing it."""

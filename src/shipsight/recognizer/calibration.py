@@ -1,0 +1,91 @@
+"""From held-out outputs to a temperature, an unknown threshold and an estimate of accuracy."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shipsight.core.metadata import Calibration, Scale
+from shipsight.core.metrics import macro_accuracy, share_with_interval
+from shipsight.core.results import ClassEstimate, TrainingReport
+from shipsight.data.splits import groups_per_class
+from shipsight.nn.novelty import Novelty
+from shipsight.nn.verdict import unknown_score
+from shipsight.training.job import Evidence, Sample, groups_of, labels_of
+from shipsight.training.temperature import fit_temperature
+
+# Even with no errors, fewer independent photos than this leave a class's interval wider than 35 points.
+TOO_FEW = 8
+_STORED_SCORES = 999
+
+
+def calibrate(evidence: Evidence, train: list[Sample], unknown_rate: float) -> tuple[Novelty, Calibration]:
+    fair = _fairly_scored(evidence, train)
+    if calibrated := bool(fair.any()):
+        temperature, _ = fit_temperature(evidence.scores[fair].numpy(), labels_of(evidence.samples)[fair])
+    else:
+        # Nothing to go on. The photos then count as known, which makes the threshold lenient.
+        temperature, fair = evidence.fallback_temperature, ~fair
+    novelty = Novelty.remembering(evidence.memory)
+    groups, remembered = (torch.from_numpy(groups_of(part)) for part in (evidence.samples, evidence.remembered))
+    scores, unexplained = (
+        evidence.scores[fair],
+        novelty.without_own_group(evidence.embeddings, groups, remembered)[fair],
+    )
+    calibration = Calibration(
+        temperature=temperature,
+        calibrated=calibrated,
+        top_score=_scale(scores.amax(1)),
+        novelty=_scale(unexplained),
+        known_scores=[0],
+        unknown_rate=unknown_rate,
+    )
+    known = unknown_score(scores, unexplained, calibration).sort().values.numpy()
+    if len(known) > _STORED_SCORES:
+        known = np.quantile(known, np.arange(1, _STORED_SCORES + 1) / (_STORED_SCORES + 1))
+    return novelty, calibration.model_copy(update={"known_scores": known.tolist()})
+
+
+def estimate(evidence: Evidence, train: list[Sample], classes: list[str], method: str) -> TrainingReport:
+    fair = _fairly_scored(evidence, train)
+    labels, groups = labels_of(evidence.samples)[fair], groups_of(evidence.samples)[fair]
+    predicted = evidence.scores.argmax(1).numpy()[fair]
+    photos, class_groups = np.bincount(labels_of(train)), groups_per_class(labels_of(train), groups_of(train))
+
+    def of_class(index: int) -> ClassEstimate:
+        own = labels == index
+        mistakes = predicted[own & (predicted != index)]
+        accuracy, interval = share_with_interval(predicted[own] == index, groups[own]) if own.any() else (None, None)
+        return ClassEstimate(
+            label=classes[index],
+            photos=photos[index],
+            groups=class_groups[index],
+            accuracy=accuracy,
+            interval=interval,
+            too_few=len(np.unique(groups[own])) < TOO_FEW,
+            confused_with=classes[np.bincount(mistakes).argmax()] if len(mistakes) else None,
+        )
+
+    overall, interval = macro_accuracy(labels, predicted, groups) if fair.any() else (None, None)
+    return TrainingReport(
+        method=method,
+        photos=len(train),
+        groups=len(np.unique(groups_of(train))),
+        estimated_macro_accuracy=overall,
+        interval=interval,
+        basis=f"Estimated by {evidence.basis}. It assumes the same camera and conditions as these photos.",
+        per_class=[of_class(index) for index in range(len(classes))],
+    )
+
+
+def _fairly_scored(evidence: Evidence, train: list[Sample]) -> np.ndarray:
+    """A photo says nothing of accuracy if leaving out its group left out its whole class."""
+    teaching: dict[int, set[int]] = {}
+    for sample in train:
+        teaching.setdefault(sample.label, set()).add(sample.group)
+    return np.array([teaching[sample.label] != {sample.group} for sample in evidence.samples], bool)
+
+
+def _scale(values: Tensor) -> Scale:
+    mean = float(values.mean())
+    # A handful of look-alike photos would otherwise make every real difference seem enormous.
+    return Scale(mean=mean, spread=max(float(values.std(correction=0)), 0.02))

@@ -1,0 +1,116 @@
+"""Compares a model's answers with labels."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from shipsight.core import metrics
+from shipsight.core.errors import ShipsightError
+from shipsight.core.files import StrPath
+from shipsight.core.progress import Progress, count, some
+from shipsight.core.results import ClassResult, Evaluation, Prediction, Unreadable, UntaughtClass
+from shipsight.data.examples import Dataset, Split
+from shipsight.data.fingerprints import Fingerprint, fingerprint_all
+from shipsight.data.groups import assign_groups, find_copies
+from shipsight.data.sources import Sources, read_sources
+from shipsight.recognizer.seen import SeenPhotos
+
+_OUTCOME = [("predicted", int), ("confidence", float), ("unknown", bool)]
+
+
+def examples_to_evaluate(
+    data: Sources, split: Split | None, images: StrPath | None, classes: list[str], progress: Progress
+) -> tuple[Dataset, list[Fingerprint]]:
+    dataset = read_sources(data, images, classes)
+    present = {example.split or "train" for example in dataset.examples}
+    chosen = split or next(name for name in ("test", "val", "train") if name in present)
+    if chosen not in present:
+        raise ShipsightError(f"the data has no '{chosen}' split, only {some(sorted(present))}")
+    dataset.examples = [example for example in dataset.examples if (example.split or "train") == chosen]
+    if len(present) > 1:
+        dataset.notes.append(f"Evaluated the {chosen} split.")
+    fingerprints = fingerprint_all(dataset, progress)
+    if not fingerprints:
+        raise ShipsightError(f"no photo could be read; {dataset.unreadable[0].path}: {dataset.unreadable[0].error}")
+    return dataset, fingerprints
+
+
+def summarise(
+    dataset: Dataset,
+    fingerprints: list[Fingerprint],
+    answers: Iterable[Prediction | Unreadable],
+    classes: list[str],
+    seen: SeenPhotos,
+) -> Evaluation:
+    index_of = {name: index for index, name in enumerate(classes)}
+    outcomes = np.full(len(fingerprints), -1).astype(_OUTCOME)
+    for position, answer in enumerate(answers):
+        if isinstance(answer, Unreadable):
+            dataset.unreadable.append(answer)
+        else:
+            outcomes[position] = index_of[answer.label], answer.confidence, answer.unknown
+    answered = outcomes["predicted"] >= 0
+    names = np.array([example.label for example in dataset.examples], object)
+    labels = np.array([index_of.get(name, -1) for name in names])
+    groups = assign_groups(dataset.examples, fingerprints, find_copies(fingerprints))
+    trained_on = seen.among(fingerprints)
+    taught = answered & (labels >= 0)
+
+    result = Evaluation(
+        photos=taught.sum(),
+        classes=classes,
+        confusion_matrix=metrics.confusion_matrix(labels[taught], outcomes["predicted"][taught], len(classes)).tolist(),
+        unseen_classes=[
+            _untaught(name, outcomes[answered & (names == name)], classes)
+            for name in sorted(set(names[answered & ~taught]))
+        ],
+        trained_on=trained_on.sum(),
+        notes=dataset.notes,
+        unreadable=dataset.unreadable,
+    )
+    if taught.any():
+        _add_figures(result, labels[taught], outcomes[taught], groups[taught])
+        if absent := [name for index, name in enumerate(classes) if index not in set(labels[taught].tolist())]:
+            result.notes.append(f"There are no photos of {some(absent)}; the macro figures cover the other classes.")
+    if trained_on.any():
+        result.notes.append(
+            f"The model was trained on {count(result.trained_on, 'photo')} of these {len(names):,}, or on copies, "
+            "so the figures flatter it."
+        )
+        if (new := taught & ~trained_on).any():
+            accuracy, _ = metrics.macro_accuracy(labels[new], outcomes["predicted"][new], groups[new])
+            result.macro_accuracy_on_new_photos = accuracy
+    return result
+
+
+def _add_figures(result: Evaluation, labels: np.ndarray, outcomes: np.ndarray, groups: np.ndarray) -> None:
+    predicted, classes = outcomes["predicted"], len(result.classes)
+    correct = labels == predicted
+    result.accuracy, result.intervals["accuracy"] = metrics.share_with_interval(correct, groups)
+    result.macro_accuracy, result.intervals["macro_accuracy"] = metrics.macro_accuracy(labels, predicted, groups)
+    result.macro_f1, result.intervals["macro_f1"] = metrics.macro_f1(labels, predicted, groups, classes)
+    result.calibration_error = metrics.calibration_error(outcomes["confidence"], correct)
+    result.unknown_share = float(outcomes["unknown"].mean())
+    f1 = metrics.f1_by_class(labels, predicted, classes)
+    for index in np.unique(labels):
+        own, called = labels == index, predicted == index
+        accuracy, interval = metrics.share_with_interval(correct[own], groups[own])
+        result.per_class.append(
+            ClassResult(
+                label=result.classes[index],
+                photos=own.sum(),
+                accuracy=accuracy,
+                interval=interval,
+                precision=correct[called].mean() if called.any() else None,
+                f1=f1[index],
+                unknown_share=outcomes["unknown"][own].mean(),
+            )
+        )
+
+
+def _untaught(name: str, outcomes: np.ndarray, classes: list[str]) -> UntaughtClass:
+    commonest = Counter(outcomes["predicted"].tolist()).most_common(1)[0][0]
+    return UntaughtClass(
+        label=name, photos=len(outcomes), unknown_share=outcomes["unknown"].mean(), usually_called=classes[commonest]
+    )

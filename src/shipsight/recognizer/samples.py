@@ -1,0 +1,70 @@
+"""From the user's data sets to the samples that a method trains on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shipsight.core.errors import ShipsightError
+from shipsight.core.progress import Progress, count, some
+from shipsight.data.examples import Dataset
+from shipsight.data.fingerprints import fingerprint_all, sketches_of
+from shipsight.data.groups import assign_groups, describe_overlaps, find_copies
+from shipsight.training.job import Sample
+
+MAX_CLASSES = 2000
+
+
+@dataclass(frozen=True)
+class Samples:
+    classes: list[str]
+    train: list[Sample]
+    val: list[Sample]
+    sketches: np.ndarray  # of the training photos
+
+
+def select_samples(dataset: Dataset, progress: Progress) -> Samples:
+    """Also adds what was used and left out to the data set's notes."""
+    listed = _classes(dataset)
+    fingerprints = fingerprint_all(dataset, progress)
+    classes, examples = _classes(dataset), dataset.examples
+    if lost := sorted(set(listed) - set(classes)):
+        dataset.notes.append(f"Left out {some(lost)}: no training photo could be read.")
+    copies = find_copies(fingerprints)
+    groups = assign_groups(examples, fingerprints, copies)
+    dataset.notes += describe_overlaps(examples, copies, groups)
+
+    index_of = {name: index for index, name in enumerate(classes)}
+    order = sorted(range(len(examples)), key=lambda at: (fingerprints[at].digest, examples[at].label))
+    train = [at for at in order if examples[at].split in (None, "train")]
+    taught = set(groups[train].tolist())
+    all_val = [at for at in order if examples[at].split == "val"]
+    val = [at for at in all_val if examples[at].label in index_of and groups[at] not in taught]
+
+    dataset.notes.append(f"Training on {count(len(train), 'example')} of {count(len(classes), 'class')}.")
+    if all_val:
+        skipped = len(all_val) - len(val)
+        reason = f" ({skipped} more share a group with training photos or have another class)" if skipped else ""
+        dataset.notes.append(f"Checking with {count(len(val), 'validation example')}{reason}.")
+    if tests := len(examples) - len(train) - len(all_val):
+        dataset.notes.append(f"Keeping {count(tests, 'test example')} aside for `shipsight evaluate`.")
+
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups[train + val].tolist()))}
+
+    def sample(at: int) -> Sample:
+        return Sample(examples[at], index_of[examples[at].label], numbers[groups[at]], fingerprints[at].digest)
+
+    sketches = sketches_of([fingerprints[at] for at in train])
+    return Samples(classes, list(map(sample, train)), list(map(sample, val)), sketches)
+
+
+def _classes(dataset: Dataset) -> list[str]:
+    classes = sorted({example.label for example in dataset.examples if example.split in (None, "train")})
+    if len(classes) < 2:
+        found = f"only one class, '{classes[0]}'" if classes else "no photos outside the validation and test splits"
+        if dataset.unreadable:
+            first = dataset.unreadable[0]
+            found = f"{count(len(classes), 'class')} with readable photos ({first.path}: {first.error})"
+        raise ShipsightError(f"training needs at least two classes, but found {found}")
+    if len(classes) > MAX_CLASSES:
+        raise ShipsightError(f"{len(classes):,} classes is more than the limit of {MAX_CLASSES:,}; check the labels")
+    return classes

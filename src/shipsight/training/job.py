@@ -1,0 +1,63 @@
+"""What a stage of training is given, and what it hands to the calibrator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shipsight.core.errors import ImageError, ShipsightError
+from shipsight.core.images import load_photo
+from shipsight.core.progress import Progress
+from shipsight.data.examples import Example
+
+# Training photos remembered for the unknown score, at most.
+MEMORY_SIZE = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    example: Example
+    label: int
+    group: int
+    digest: str
+
+    def pixels(self, side: int) -> Tensor:
+        try:
+            return torch.from_numpy(load_photo(self.example.path, self.example.box, side).pixels)
+        except ImageError as error:
+            raise ShipsightError(f"{self.example.path} changed during training: {error}") from None
+
+
+def labels_of(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([sample.label for sample in samples], int)
+
+
+def groups_of(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([sample.group for sample in samples], int)
+
+
+@dataclass(frozen=True)
+class Job:
+    train: list[Sample]  # in order of content, so names and listing order don't change the model
+    val: list[Sample]  # shares no group with `train`
+    classes: int
+    seed: int
+    device: torch.device
+    weights: Path | None
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The output for samples whose group the scoring classifier was not fitted on, and embeddings to remember."""
+
+    samples: list[Sample]
+    scores: Tensor
+    embeddings: Tensor
+    remembered: list[Sample]
+    memory: Tensor
+    basis: str  # completes "Estimated by ..."
+    fallback_temperature: float  # for a set too small to leave any photo out
