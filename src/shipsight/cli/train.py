@@ -5,6 +5,7 @@ from typer import Option
 
 import shipsight
 from shipsight.cli import options
+from shipsight.cli.settings import read_settings
 from shipsight.cli.show import as_json, finish, percent, say, span, table
 from shipsight.core.metadata import DEFAULT_METHOD, DEFAULT_UNKNOWN_RATE
 from shipsight.core.progress import count, duration, some
@@ -17,6 +18,10 @@ def train(
     data: options.Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     method: Annotated[str, Option(help="`shipsight methods` lists them.")] = DEFAULT_METHOD,
+    config: Annotated[Path | None, Option(metavar="FILE", help="A TOML file of the method's settings.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; `shipsight methods --json` has all.")
+    ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds every random choice.")] = 0,
     unknown_rate: Annotated[
         float, Option(help="The share of known-class photos to flag as unknown.")
@@ -37,6 +42,7 @@ def train(
         weights=weights,
         device=device,
         progress=True,
+        settings=read_settings(config, assignments or []),
     ).report
     if json:
         print(as_json(report))

@@ -28,7 +28,8 @@ class Calibration(_Record):
     temperature: Positive
     calibrated: bool  # False where no photo could be left out to fit the temperature
     top_score: Scale
-    novelty: Scale
+    variance: Scale
+    distance: Scale
     known_scores: list[float] = Field(min_length=1)  # sorted unknown scores of left-out photos, or their quantiles
     unknown_rate: float = Field(ge=0, lt=1)
 

@@ -21,18 +21,26 @@ def balancing_weights(labels: np.ndarray) -> np.ndarray:
     return len(labels) / (len(counts) * counts[inverse])
 
 
-def share_with_interval(
-    correct: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
-) -> tuple[float, Interval]:
-    """A weighted share of correct answers. Its interval counts groups, by Kish's effective sample size."""
-    weights = np.ones(len(correct)) if weights is None else weights
-    share = float(np.clip(np.average(correct, weights=weights), 0, 1))
-    group_weights = np.bincount(groups, weights)
-    return share, wilson_interval(share, group_weights.sum() ** 2 / (group_weights**2).sum())
+def _independent_trials(groups: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Kish's effective sample size, with each group as one draw."""
+    totals = np.bincount(groups, weights).astype(float)
+    return totals.sum() ** 2 / (totals**2).sum()
+
+
+def share_with_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, Interval]:
+    return float(correct.mean()), wilson_interval(correct.mean(), _independent_trials(groups))
 
 
 def macro_accuracy(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> tuple[float, Interval]:
-    return share_with_interval(labels == predicted, groups, balancing_weights(labels))
+    classes = [labels == label for label in np.unique(labels)]
+    shares = np.array([(labels == predicted)[own].mean() for own in classes])
+    trials = np.array([_independent_trials(groups[own]) for own in classes])
+    # Rare classes are often the weak ones, and then the mean varies more than its number of groups suggests.
+    smoothed = (shares * trials + 0.5) / (trials + 1)
+    variance = (smoothed * (1 - smoothed) / trials).sum() / len(classes) ** 2
+    by_variance = smoothed.mean() * (1 - smoothed.mean()) / variance
+    by_groups = _independent_trials(groups, balancing_weights(labels))
+    return float(shares.mean()), wilson_interval(shares.mean(), min(by_variance, by_groups))
 
 
 def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

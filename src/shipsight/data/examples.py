@@ -25,7 +25,7 @@ def split_named(name: str) -> Split | None:
 class Example:
     path: Path
     label: str
-    split: Split | None = None
+    split: Split | None = None  # None where its source has no splits
     group: str | None = None
     box: Box | None = None  # in the upright picture's pixels
 

@@ -17,8 +17,9 @@ from shipsight.data.fingerprints import Fingerprint, sketches_of
 Pair = tuple[int, int]
 
 BURST_SECONDS = 10
-# Thumbnail differences, in grey levels. A boat a few pixels wide on shared water exceeds the peak but not the mean.
-_COPY_SKETCH, _COPY_RMS, _COPY_PEAK = 4.0, 3.0, 12
+# Thumbnail differences, in grey levels. A small boat on shared water passes the sketch's test, but not the peak's.
+_COPY_SKETCH, _COPY_PEAK, _COPY_COLOUR_PEAK = 3.0, 10, 40
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _CANDIDATES = 8
 # Neighbouring files count as video frames when they are this much closer than any photo of another class.
 _FRAME_RATIO, _FRAME_CORRELATION, _FRAME_RIVALS = 0.4, 0.9, 256
@@ -97,8 +98,10 @@ def _sharing(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
 
 def _same(a: Fingerprint, b: Fingerprint) -> bool:
     differences = (a.thumbnail.astype(np.float32) - view for view in (b.thumbnail, b.thumbnail[:, ::-1]))
-    # Recompression moves colour far more than brightness, so only brightness is held to the peak.
-    return any(np.sqrt((gap**2).mean()) <= _COPY_RMS and np.abs(gap.mean(2)).max() <= _COPY_PEAK for gap in differences)
+    # Recompression moves colour far more than brightness, so colour has the looser bound.
+    return any(
+        np.abs(gap @ _LUMA).max() <= _COPY_PEAK and np.abs(gap).max() <= _COPY_COLOUR_PEAK for gap in differences
+    )
 
 
 def _roboflow_original(example: Example) -> tuple[str, str] | None:

@@ -37,7 +37,9 @@ def read_sources(sources: Sources, images: StrPath | None = None, classes: Itera
             )
             raise ShipsightError(f"{path} has no usable labelled photos. {cause}")
         # A pattern such as `data/*` names the test part too, which must stay out of training.
-        dataset.extend(_in_split(part, split_named(path.stem)) if len(paths) > 1 else part)
+        if len(paths) > 1:
+            _in_split(part, split_named(path.stem))
+        dataset.extend(_in_split(part, "train") if any(example.split for example in part.examples) else part)
     if len(dataset.examples) > MAX_EXAMPLES:
         raise ShipsightError(f"{len(dataset.examples):,} examples is more than the limit of {MAX_EXAMPLES:,}")
     names, notes = unify_labels((example.label for example in dataset.examples), classes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -28,6 +29,10 @@ class Method(Generic[Settings, Net]):
     fit: Callable[[Net, Settings, Job], Evidence]
 
     def configure(self, settings: Mapping[str, Any]) -> Settings:
+        for key in settings.keys() - self.config.model_fields.keys():
+            close = get_close_matches(key, self.config.model_fields, 1)
+            hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(self.config.model_fields)}"
+            raise ShipsightError(f"{self.name} has no setting '{key}'; {hint}")
         try:
             return self.config.model_validate(settings)
         except ValidationError as error:

@@ -38,9 +38,12 @@ def _network(config: ZoomConfig, classes: int) -> ZoomNetwork:
     return ZoomNetwork(vit, classes, config.glance_tokens, config.zoom_tokens, config.axes)
 
 
-@torch.no_grad()
 def _fit(network: ZoomNetwork, config: ZoomConfig, job: Job) -> Evidence:
-    features = _features(network, config, job)
+    return fit_classifier(network, _features(network, config, job), job)
+
+
+def fit_classifier(network: ZoomNetwork, features: Tensor, job: Job) -> Evidence:
+    """`features` describe the training samples and then the validation samples."""
     labels, trained = labels_of(job.train), len(job.train)
     ridge = fit_ridge(features[:trained], labels, groups_of(job.train), job.seed)
     network.classifier.load_state_dict({"weight": ridge.weight, "bias": ridge.bias})
@@ -56,6 +59,7 @@ def _fit(network: ZoomNetwork, config: ZoomConfig, job: Job) -> Evidence:
     )
 
 
+@torch.no_grad()
 def _features(network: ZoomNetwork, config: ZoomConfig, job: Job) -> Tensor:
     """Fits the principal axes, then describes the training and validation samples."""
     weights = load_pretrained(network.backbone.vit, config.backbone, job.weights)

@@ -25,20 +25,23 @@ class Novelty(nn.Module):
         kernel = memory.double() @ memory.double().T + 1 + NOISE * torch.eye(len(memory))
         return cls(centre, memory, torch.linalg.inv(kernel).float())
 
-    def forward(self, embeddings: Tensor) -> Tensor:
+    def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """The unexplained variance of each embedding's direction, and its distance from the centre."""
         similarity = self._kernel(embeddings)
-        return 2 - ((similarity @ self.inverse) * similarity).sum(1)
+        return 2 - ((similarity @ self.inverse) * similarity).sum(1), (embeddings.float() - self.centre).norm(dim=1)
 
-    def without_own_group(self, embeddings: Tensor, groups: Tensor, remembered_groups: Tensor) -> Tensor:
-        """Each embedding's novelty had no photo of its group been remembered."""
-        novelty = self(embeddings)
+    def without_own_group(self, embeddings: Tensor, groups: Tensor, remembered: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, had no photo of each embedding's group been remembered. `remembered` are the memory's groups."""
+        variance, distance = self(embeddings)
         weights = self._kernel(embeddings).double() @ self.inverse.double()
-        for group in remembered_groups.unique():
-            own, forgotten = groups == group, remembered_groups == group
+        for group in remembered.unique():
+            own, forgotten = groups == group, remembered == group
             lost = weights[own][:, forgotten]
             block = self.inverse[forgotten][:, forgotten].double()
-            novelty[own] += (torch.linalg.solve(block, lost.T).T * lost).sum(1).float()
-        return novelty
+            variance[own] += (torch.linalg.solve(block, lost.T).T * lost).sum(1).float()
+            # The group pulled the centre towards itself by its share of the photos.
+            distance[own] *= len(remembered) / (~forgotten).sum().clamp(min=1)
+        return variance, distance
 
     def _kernel(self, embeddings: Tensor) -> Tensor:
         # The 1 is an intercept. Without it, the other centred photos would explain a left-out one exactly.

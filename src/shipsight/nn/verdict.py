@@ -5,9 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from shipsight.core.metadata import Calibration
+from shipsight.core.metadata import Calibration, Scale
 from shipsight.nn.network import Network
 from shipsight.nn.novelty import Novelty
+
+_FAR, _FAR_WEIGHT = 2.0, 3.0
 
 
 class Verdict(NamedTuple):
@@ -16,10 +18,15 @@ class Verdict(NamedTuple):
     box: Tensor | None  # batch × 4, in fractions of the picture
 
 
-def unknown_score(scores: Tensor, novelty: Tensor, calibration: Calibration) -> Tensor:
+def unknown_score(scores: Tensor, variance: Tensor, distance: Tensor, calibration: Calibration) -> Tensor:
     """High when no class scores well, or when the training photos don't explain this one. In standard deviations."""
-    doubt = (calibration.top_score.mean - scores.amax(1)) / calibration.top_score.spread
-    return doubt + (novelty - calibration.novelty.mean) / calibration.novelty.spread
+
+    def standard(values: Tensor, scale: Scale) -> Tensor:
+        return (values - scale.mean) / scale.spread
+
+    # The first two terms tell new vessels from known ones, but both level off. Distance catches what is no vessel.
+    far = _FAR_WEIGHT * (standard(distance, calibration.distance) - _FAR).clamp(min=0)
+    return standard(variance, calibration.variance) - standard(scores.amax(1), calibration.top_score) + far
 
 
 class CalibratedNetwork(nn.Module):
@@ -31,5 +38,6 @@ class CalibratedNetwork(nn.Module):
 
     def forward(self, images: list[Tensor]) -> Verdict:
         scores, embedding, box = self.network(images)
+        variance, distance = self.novelty(embedding)
         probabilities = torch.softmax(scores / self.calibration.temperature, dim=1)
-        return Verdict(probabilities, unknown_score(scores, self.novelty(embedding), self.calibration), box)
+        return Verdict(probabilities, unknown_score(scores, variance, distance, self.calibration), box)

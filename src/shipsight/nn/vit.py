@@ -1,10 +1,9 @@
 """Runs a timm vision transformer on patches laid out on any grid."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from shipsight.nn.patches import cut
@@ -17,7 +16,7 @@ class View(NamedTuple):
 
 
 class PatchTransformer(nn.Module):
-    def __init__(self, vit: VisionTransformer, taps: tuple[int, ...]) -> None:
+    def __init__(self, vit: Any, taps: tuple[int, ...]) -> None:
         super().__init__()
         self.vit = vit
         self.taps = taps
@@ -48,9 +47,8 @@ class PatchTransformer(nn.Module):
         return View(torch.stack(tapped, dim=1), _class_attention(vit.blocks[-1], entering), vit.norm(tokens[:, 0]))
 
 
-def _class_attention(block: nn.Module, tokens: Tensor) -> Tensor:
-    attn = block.get_submodule("attn")
-    tokens = block.get_submodule("norm1")(tokens)
+def _class_attention(block: Any, tokens: Tensor) -> Tensor:
+    attn, tokens = block.attn, block.norm1(tokens)
     to_query, to_key, _ = attn.qkv.weight.float().chunk(3)
     query = F.linear(tokens[:, 0], to_query, attn.qkv.bias.float().chunk(3)[0]).unflatten(1, (attn.num_heads, -1))
     # One query needs no keys: carry it back through the key weights. The key bias cancels in the softmax.

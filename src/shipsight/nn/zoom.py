@@ -1,19 +1,19 @@
 """Glance at the whole picture, zoom in on what draws attention, and pool both views."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
+from shipsight.nn.locate import attention_box, centrality, opened_out
 from shipsight.nn.network import Network, Output
-from shipsight.nn.patches import attention_box, cells_of, cut, grid_for, mirrored
+from shipsight.nn.patches import cells_of, cut, grid_for, mirrored
 from shipsight.nn.pooling import CovariancePooling
 from shipsight.nn.vit import PatchTransformer, View
 
-# Beside the two pooled parts, which have length 1.
-_SUMMARY_WEIGHT = 0.5
+# Beside the three pooled parts, which each have length 1.
+_SUMMARY_WEIGHT = 0.6
 
 
 class Sighting(NamedTuple):
@@ -26,10 +26,10 @@ class Sighting(NamedTuple):
 
 
 class ZoomNetwork(Network):
-    def __init__(self, vit: VisionTransformer, classes: int, glance_tokens: int, zoom_tokens: int, axes: int) -> None:
-        super().__init__(vit.pretrained_cfg["mean"], vit.pretrained_cfg["std"])  # type: ignore[index, arg-type]
+    def __init__(self, vit: Any, classes: int, glance_tokens: int, zoom_tokens: int, axes: int) -> None:
+        super().__init__(vit.pretrained_cfg["mean"], vit.pretrained_cfg["std"])
         self.glance_tokens, self.zoom_tokens = glance_tokens, zoom_tokens
-        taps = (len(vit.blocks) - 2, len(vit.blocks))
+        taps = tuple(len(vit.blocks) - back for back in (4, 2, 0))
         self.backbone = PatchTransformer(vit, taps)
         # Rounded once, so that a model holds the same values whichever precision a machine runs it in.
         self.backbone.use_precision(torch.bfloat16)
@@ -47,13 +47,14 @@ class ZoomNetwork(Network):
     def sight(self, images: list[Tensor]) -> Sighting:
         pictures = [image.permute(2, 0, 1).contiguous().float() for image in images]
         whole = torch.tensor([0.0, 0.0, 1.0, 1.0], device=self.mean.device).expand(len(images), 4)
-        glance, grids = self._look(pictures, whole, self.glance_tokens, mirror=False)
-        boxes = torch.stack([attention_box(glance.attention[index], *grid) for index, grid in enumerate(grids)])
+        glance, cells, grids = self._look(pictures, whole, self.glance_tokens, mirror=False)
+        prior = centrality(cells)
+        boxes = torch.stack([attention_box(glance.attention[at], prior[at], *grid) for at, grid in enumerate(grids)])
         # The zoom is mirrored: the pair then sees both headings, and it still adds something when the box is the frame.
-        zoom, _ = self._look(pictures, boxes, self.zoom_tokens, mirror=True)
+        zoom, _, _ = self._look(pictures, opened_out(boxes, whole), self.zoom_tokens, mirror=True)
         return Sighting(
             tokens=torch.cat([glance.tokens, zoom.tokens], dim=2),
-            weights=torch.cat([glance.attention, zoom.attention], dim=1) / 2,
+            weights=torch.cat([F.normalize(glance.attention * prior, p=1), zoom.attention], dim=1) / 2,
             summary=F.normalize(glance.summary + zoom.summary, dim=1),
             box=boxes,
         )
@@ -64,7 +65,7 @@ class ZoomNetwork(Network):
 
     def _look(
         self, pictures: list[Tensor], boxes: Tensor, count: int, mirror: bool
-    ) -> tuple[View, list[tuple[Tensor, Tensor]]]:
+    ) -> tuple[View, Tensor, list[tuple[Tensor, Tensor]]]:
         patches, cells, grids = [], [], []
         for index, picture in enumerate(pictures):
             size = torch.stack([picture.new_full((), picture.shape[axis]) for axis in (2, 1)])
@@ -73,4 +74,5 @@ class ZoomNetwork(Network):
             cells.append(cells_of(*grids[-1], count))
             patches.append(cut(picture, corner.repeat(2) + cells[-1] * extent.repeat(2), self.backbone.patch_side))
         seen, places = self.normalise(torch.stack(patches)), torch.stack(cells)
-        return self.backbone(seen.flip(-1), mirrored(places)) if mirror else self.backbone(seen, places), grids
+        view = self.backbone(seen.flip(-1), mirrored(places)) if mirror else self.backbone(seen, places)
+        return view, places, grids

@@ -27,19 +27,18 @@ def calibrate(evidence: Evidence, train: list[Sample], unknown_rate: float) -> t
         temperature, fair = evidence.fallback_temperature, ~fair
     novelty = Novelty.remembering(evidence.memory)
     groups, remembered = (torch.from_numpy(groups_of(part)) for part in (evidence.samples, evidence.remembered))
-    scores, unexplained = (
-        evidence.scores[fair],
-        novelty.without_own_group(evidence.embeddings, groups, remembered)[fair],
-    )
+    variance, distance = (part[fair] for part in novelty.without_own_group(evidence.embeddings, groups, remembered))
+    scores = evidence.scores[fair]
     calibration = Calibration(
         temperature=temperature,
         calibrated=calibrated,
         top_score=_scale(scores.amax(1)),
-        novelty=_scale(unexplained),
+        variance=_scale(variance),
+        distance=_scale(distance),
         known_scores=[0],
         unknown_rate=unknown_rate,
     )
-    known = unknown_score(scores, unexplained, calibration).sort().values.numpy()
+    known = unknown_score(scores, variance, distance, calibration).sort().values.numpy()
     if len(known) > _STORED_SCORES:
         known = np.quantile(known, np.arange(1, _STORED_SCORES + 1) / (_STORED_SCORES + 1))
     return novelty, calibration.model_copy(update={"known_scores": known.tolist()})

@@ -24,11 +24,12 @@ def examples_to_evaluate(
 ) -> tuple[Dataset, list[Fingerprint]]:
     dataset = read_sources(data, images, classes)
     present = {example.split or "train" for example in dataset.examples}
+    listed = len(dataset.examples)
     chosen = split or next(name for name in ("test", "val", "train") if name in present)
     if chosen not in present:
         raise ShipsightError(f"the data has no '{chosen}' split, only {some(sorted(present))}")
-    dataset.examples = [example for example in dataset.examples if (example.split or "train") == chosen]
-    if len(present) > 1:
+    dataset.examples = [example for example in dataset.examples if example.split in (chosen, None)]
+    if len(dataset.examples) < listed:
         dataset.notes.append(f"Evaluated the {chosen} split.")
     fingerprints = fingerprint_all(dataset, progress)
     if not fingerprints:

@@ -10,7 +10,7 @@ from torch import Tensor
 from shipsight.data.fingerprints import Fingerprint, sketches_of
 
 # Tighter than the test for copies, because here there are no thumbnails to confirm a match against.
-_SAME_SKETCH = 0.6
+_SAME_SKETCH = 1.25
 
 
 @dataclass(frozen=True)

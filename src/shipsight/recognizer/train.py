@@ -1,6 +1,7 @@
 """Photos in, a calibrated recogniser out."""
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +25,18 @@ def train(
     out: StrPath | None = None,
     *,
     method: str = DEFAULT_METHOD,
+    settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     unknown_rate: float = DEFAULT_UNKNOWN_RATE,
     images: StrPath | None = None,
     weights: StrPath | None = None,
     device: str = "auto",
     progress: bool = False,
-    **settings: Any,
 ) -> Recognizer:
     """Trains on one or more data sets, and saves to `out` if it is given. `settings` are the method's own."""
     start = time.perf_counter()
     chosen, shown = method_named(method), Progress(progress)
-    config, processor = chosen.configure(settings), choose_device(device)
+    config, processor = chosen.configure(settings or {}), choose_device(device)
     check_rate(unknown_rate)
     if out is not None:
         check_destination(Path(out))

@@ -15,7 +15,7 @@ from torch import Tensor
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import replacing
 
-DEFAULT_GIGABYTES = 4.0
+DEFAULT_GIGABYTES = 6.0
 _OURS = re.compile(r"[0-9a-f]{40}\.features|\.[0-9a-f]{32}\.partial")
 
 

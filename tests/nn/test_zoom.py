@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import scipy.linalg
+import timm
+import torch
+
+from shipsight.nn.locate import attention_box, centrality
+from shipsight.nn.novelty import NOISE, Novelty
+from shipsight.nn.patches import cells_of, cut, grid_for
+from shipsight.nn.pooling import CovariancePooling, matrix_root
+from shipsight.nn.vit import PatchTransformer
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("aspect", [0.2, 0.75, 1, 1.5, 3.33, 6])
+def test_the_grid_covers_the_whole_box_with_near_square_cells(aspect):
+    rows, columns = grid_for(torch.tensor(aspect), 270)
+    cells = cells_of(rows, columns, 270).unique(dim=0)
+    assert float((cells[:, 2:] - cells[:, :2]).prod(1).sum()) == pytest.approx(1, abs=1e-4)
+    assert columns / rows == pytest.approx(aspect, rel=0.2)
+
+
+def test_patches_on_the_native_grid_give_timms_own_tokens_and_attention():
+    vit = timm.create_model("vit_small_patch14_dinov2", img_size=56, depth=3, init_values=1.0).eval()
+    for block in vit.blocks:
+        block.attn.fused_attn = False
+        torch.nn.init.normal_(block.attn.qkv.bias)
+    attention = []
+    vit.blocks[-1].attn.attn_drop.register_forward_hook(lambda _, inputs, output: attention.append(output))
+    picture, cells = torch.randn(3, 56, 56), cells_of(torch.tensor(4), torch.tensor(4), 16)
+    expected = vit.forward_features(picture[None])
+    view = PatchTransformer(vit, (3,))(cut(picture, cells * 56, 14)[None], cells[None])
+    averaged = attention[0][:, :, 0, 1:].mean(1)
+    torch.testing.assert_close(view.tokens[:, 0], expected[:, 1:], atol=1e-4, rtol=0)
+    torch.testing.assert_close(view.summary, expected[:, 0], atol=1e-4, rtol=0)
+    torch.testing.assert_close(view.attention, averaged / averaged.sum(), atol=1e-5, rtol=0)
+
+
+def box_in_cells(attention):
+    grid = torch.tensor(9), torch.tensor(30)
+    return attention_box(attention.flatten(), centrality(cells_of(*grid, 270)), *grid) * torch.tensor([30, 9, 30, 9])
+
+
+def test_the_box_takes_the_connected_vessel_and_not_one_cut_by_the_frame():
+    attention = torch.full((9, 30), 0.01)
+    attention[3:6, 10:20] = 1
+    attention[0:3, 0:3] = 1.5
+    assert box_in_cells(attention).tolist() == pytest.approx([10, 3, 20, 6], abs=0.6)
+    assert box_in_cells(torch.ones(9, 30)).tolist() == pytest.approx([0, 0, 30, 9])
+
+
+def test_the_box_moves_smoothly_as_a_faint_bow_crosses_the_threshold():
+    attention, edges = torch.zeros(9, 30), []
+    attention[3:6, 10:20] = 1
+    for strength in np.linspace(0, 0.8, 81):
+        attention[3:6, 20:24] = strength
+        edges.append(float(box_in_cells(attention)[2]))
+    assert edges[-1] - edges[0] > 3
+    assert np.diff(edges).max() < 0.3
+
+
+def test_the_matrix_root_converges_to_scipys():
+    half = torch.randn(6, 40, dtype=torch.float64)
+    matrix = half @ half.T
+    assert np.allclose(matrix_root(matrix, steps=15), scipy.linalg.sqrtm((matrix / matrix.trace()).numpy()))
+
+
+def test_pooling_matches_numpy_on_principal_axes():
+    tokens, weights = torch.randn(1, 50, 8) * torch.arange(1, 9) + 3, torch.rand(50).softmax(0)
+    pooling = CovariancePooling(1, 8, 4)
+    pooling.fit([tokens], whitening=0.5)
+    projected = (tokens[0] @ pooling.axes[0]).numpy()
+    assert np.allclose(np.cov(projected.T, bias=True), np.eye(4), atol=1e-3)
+    upper = scipy.linalg.sqrtm(np.cov(projected.T, aweights=weights.numpy()))[np.triu_indices(4)]
+    assert np.allclose(pooling(tokens[None], weights[None])[0], upper / np.linalg.norm(upper), atol=1e-3)
+
+
+def test_novelty_without_a_group_equals_forgetting_that_group():
+    embeddings, groups = torch.randn(20, 30), torch.arange(20) // 3
+    novelty = Novelty.remembering(embeddings[:13])
+    found, distance = novelty.without_own_group(embeddings, groups, groups[:13])
+    for index in range(20):
+        others = novelty.memory[groups[:13] != groups[index]]
+        similarity = others @ torch.nn.functional.normalize(embeddings[index] - novelty.centre, dim=0) + 1
+        kernel = others @ others.T + 1 + NOISE * torch.eye(len(others))
+        assert abs(found[index] - 2 + similarity @ torch.linalg.solve(kernel, similarity)) < 1e-3
+    assert abs(distance[12] - (embeddings[12] - embeddings[:12].mean(0)).norm()) < 1e-3
