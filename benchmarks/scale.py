@@ -14,13 +14,14 @@ from shipsight.data.examples import Example
 from shipsight.methods.zoom_bilinear import ZOOM_BILINEAR, ZoomConfig, fit_classifier
 from shipsight.recognizer.calibration import calibrate, estimate
 from shipsight.training.job import Job, Sample
+from shipsight.training.pretrained import Weights
 
 CLASSES = 43
 
 
 def measure(photos):
     torch.manual_seed(0)
-    network = ZOOM_BILINEAR.network(ZoomConfig(), CLASSES)
+    network = ZOOM_BILINEAR.network(ZoomConfig(), CLASSES, Weights())
     width, labels = network.classifier.in_features, np.arange(photos) % CLASSES
     centres, features = 0.04 * torch.randn(CLASSES, width), torch.empty(photos, width, dtype=torch.float16)
     for row, label in enumerate(labels):
@@ -31,7 +32,9 @@ def measure(photos):
         for row, label in enumerate(labels)
     ]
     began = perf_counter()
-    evidence = fit_classifier(network, features, Job(samples, [], CLASSES, 0, torch.device("cpu"), None, Progress()))
+    evidence = fit_classifier(
+        network, features, Job(samples, [], CLASSES, 0, torch.device("cpu"), Weights(), Progress())
+    )
     calibrate(evidence, samples, 0.05)
     report = estimate(evidence, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name)
     return {

@@ -34,3 +34,14 @@ def write(path, text):
 
 def gap(first, second):
     return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
+
+
+def quick_settings(method):
+    """Small enough for seconds, with real pretrained weights."""
+    if method == "zoom-bilinear":
+        return QUICK
+    if "bcnn" not in method and method != "inception":
+        return {"backbone": "resnet18.a1_in1k", "size": "96x64", "epochs": 8, "batch_size": 6}
+    settings = {"size": "64x48", "batch_size": 6, "views": 2}
+    settings |= {"epochs": 6} if method == "inception" else {"steps": 1, "classifier_epochs": 12}
+    return settings | ({} if method == "bcnn" else {"imitation_epochs": 4})

@@ -86,7 +86,7 @@ def test_a_48_megapixel_jpeg_is_decoded_small_but_a_small_box_of_it_is_not(tmp_p
     photo = load_photo(path)
     assert set(decoded) == {(2000, 1500)}
     assert photo.to_original((0.5, 0.5, 1, 1)) == (4000, 3000, 8000, 6000)
-    assert load_photo(path, (1000, 1000, 1200, 1100)).pixels.shape == (110, 220, 3)
+    assert load_photo(path, (1000, 1000, 1200, 1100)).pixels.shape == (100, 200, 3)
 
 
 def test_large_pictures_shrink_alike_in_every_format(tmp_path):

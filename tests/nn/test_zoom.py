@@ -33,7 +33,7 @@ def test_patches_on_the_native_grid_give_timms_own_tokens_and_attention():
     vit.blocks[-1].attn.attn_drop.register_forward_hook(lambda _, inputs, output: attention.append(output))
     picture, cells = torch.randn(3, 56, 56), cells_of(torch.tensor(4), torch.tensor(4), 16)
     expected = vit.forward_features(picture[None])
-    view = PatchTransformer(vit, (3,))(cut(picture, cells * 56, 14)[None], cells[None])
+    view = PatchTransformer(vit, (3,))(cut(picture, cells * 56, 14, 14)[None], cells[None])
     averaged = attention[0][:, :, 0, 1:].mean(1)
     torch.testing.assert_close(view.tokens[:, 0], expected[:, 1:], atol=1e-4, rtol=0)
     torch.testing.assert_close(view.summary, expected[:, 0], atol=1e-4, rtol=0)

@@ -11,7 +11,7 @@ from shipsight.cli.demo import demo
 from shipsight.cli.evaluate import evaluate
 from shipsight.cli.methods import methods
 from shipsight.cli.predict import predict
-from shipsight.cli.train import train
+from shipsight.cli.train import pretrain, train
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.progress import printable
 
@@ -23,12 +23,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, train, predict, evaluate, methods):
+for command in (demo, train, predict, evaluate, methods, pretrain):
     app.command()(command)
 
 
 def main() -> None:
-    _keep_freed_memory()
+    keep_freed_memory()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -44,7 +44,7 @@ def _refuse(cause: str) -> None:
     sys.exit(2)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel at once, so every layer's output would be paged in afresh."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

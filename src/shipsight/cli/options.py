@@ -19,3 +19,11 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 UnknownRate = Annotated[
     float | None, Option(help="The share of known-class photos to flag as unknown. By default, the model's own.")
 ]
+Out = Annotated[Path, Option(metavar="MODEL", help="The model file to write.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds every random choice.")]
+Size = Annotated[str | None, Option(metavar="WxH", help="The network's input, such as 448 or 416x128.")]
+Epochs = Annotated[float | None, Option(help="Passes over the photos. By default, scaled to their number.")]
+ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE", help="A TOML file of the method's settings.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any one setting; `shipsight methods --json` has all.")
+]

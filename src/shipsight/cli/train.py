@@ -8,6 +8,7 @@ from shipsight.cli import options
 from shipsight.cli.settings import read_settings
 from shipsight.cli.show import as_json, finish, percent, say, span, table
 from shipsight.core.metadata import DEFAULT_METHOD, DEFAULT_UNKNOWN_RATE
+from shipsight.core.parallel import is_first_process
 from shipsight.core.progress import count, duration, some
 from shipsight.core.results import TrainingReport
 
@@ -16,13 +17,16 @@ _WEAKEST = 5
 
 def train(
     data: options.Data,
-    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    out: options.Out,
     method: Annotated[str, Option(help="`shipsight methods` lists them.")] = DEFAULT_METHOD,
-    config: Annotated[Path | None, Option(metavar="FILE", help="A TOML file of the method's settings.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; `shipsight methods --json` has all.")
-    ] = None,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Seeds every random choice.")] = 0,
+    preset: Annotated[str | None, Option(help="`paper`: the published size, batch and schedule.")] = None,
+    backbone: Annotated[str | None, Option(help="A timm model's name.")] = None,
+    size: options.Size = None,
+    epochs: options.Epochs = None,
+    loss: Annotated[str | None, Option(help="softmax, n-pair, am-softmax, cosface, arcface or a-softmax.")] = None,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    seed: options.Seed = 0,
     unknown_rate: Annotated[
         float, Option(help="The share of known-class photos to flag as unknown.")
     ] = DEFAULT_UNKNOWN_RATE,
@@ -32,23 +36,54 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a recogniser on labelled photos, and estimate its accuracy."""
+    settings = read_settings(config, assignments, preset=preset, backbone=backbone, size=size, epochs=epochs, loss=loss)
     report = shipsight.train(
         data,
         out,
         method=method,
+        settings=settings,
         seed=seed,
         unknown_rate=unknown_rate,
         images=images,
         weights=weights,
         device=device,
         progress=True,
-        settings=read_settings(config, assignments or []),
     ).report
+    if not is_first_process():
+        return
     if json:
         print(as_json(report))
     else:
         show_training(report, out)
     finish(report.unreadable)
+
+
+def pretrain(
+    data: options.Data,
+    out: options.Out,
+    size: options.Size = None,
+    epochs: options.Epochs = None,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    seed: options.Seed = 0,
+    images: options.Images = None,
+    weights: options.Weights = None,
+    device: options.Device = "auto",
+) -> None:
+    """Pretrain the Inception branch on a large labelled set, for `train --set inception_weights=MODEL`."""
+    train(
+        data,
+        out,
+        "inception",
+        size=size,
+        epochs=epochs,
+        config=config,
+        assignments=assignments,
+        seed=seed,
+        images=images,
+        weights=weights,
+        device=device,
+    )
 
 
 def show_training(report: TrainingReport, out: Path) -> None:

@@ -5,7 +5,7 @@ import tempfile
 import unicodedata
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
 from shipsight.core.errors import ShipsightError, first_line
@@ -71,20 +71,22 @@ def read_text(path: Path) -> str:
         raise ShipsightError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx)") from None
 
 
-@contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
-    """Yields a scratch path that takes the place of `path` only if the block ends well."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
+    """Replaces the file in one step, so an interruption or a full disk leaves the old one."""
+    target = path.resolve()
+    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield scratch
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch.write_bytes(content)
         if durable:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-        scratch.replace(path)
+        scratch.replace(target)
+    except OSError as error:
+        raise ShipsightError(f"can't write {path}: {first_line(error)}") from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def check_writable(path: Path) -> None:

@@ -25,8 +25,6 @@ Box = tuple[float, float, float, float]
 MAX_PIXELS = 160_000_000
 # Larger pictures are halved until the long side is under twice this. The zoom gains nothing from more.
 WORKING_SIDE = 1280
-# Boxes are cut with this share of their size around them, as annotators often clip masts and bows.
-BOX_MARGIN = 0.05
 _BACKGROUND = (128, 128, 128, 255)
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -56,7 +54,7 @@ def load_photo(source: ImageSource, box: Box | None = None, side: int = WORKING_
     """Decodes a picture, or one box of it, keeping at least `side` pixels on the long side where it has them."""
     with _opened(source) as image:
         width, height = _upright_size(image)
-        region = _with_margin(box, width, height) if box else (0, 0, width, height)
+        region = _clipped(box, width, height) if box else (0, 0, width, height)
         long_side = max(region[2] - region[0], region[3] - region[1])
         shrink = 2 ** max(0, math.floor(math.log2(long_side / side)))
         if image is not source:
@@ -113,7 +111,7 @@ def _what_it_is(path: Path) -> str:
     if start.lstrip().startswith(b"<"):
         return "an HTML or XML page, not an image"
     if start[4:8] == b"ftyp" and start[8:11] in (b"hei", b"hev", b"mif") and "HEIF" not in Image.OPEN:
-        return "HEIC photos need the 'heic' extra (shipsight[heic], which installs pillow-heif)"
+        return "HEIC photos need the 'heic' extra of shipsight (pip install pillow-heif)"
     return "not an image in a known format"
 
 
@@ -123,10 +121,8 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
     return (image.height, image.width) if turned else image.size
 
 
-def _with_margin(box: Box, width: int, height: int) -> Box:
-    x0, y0, x1, y1 = box
-    across, down = BOX_MARGIN * (x1 - x0), BOX_MARGIN * (y1 - y0)
-    x0, y0, x1, y1 = max(0, x0 - across), max(0, y0 - down), min(width, x1 + across), min(height, y1 + down)
+def _clipped(box: Box, width: int, height: int) -> Box:
+    x0, y0, x1, y1 = max(0, box[0]), max(0, box[1]), min(width, box[2]), min(height, box[3])
     if x1 - x0 < 1 or y1 - y0 < 1:
         raise ImageError(f"a box lies outside the {width}×{height} picture")
     return x0, y0, x1, y1

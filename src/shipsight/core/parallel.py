@@ -40,3 +40,12 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def under_torchrun() -> bool:
+    return "LOCAL_RANK" in os.environ
+
+
+def is_first_process() -> bool:
+    """Under torchrun, only the first process writes files and reports."""
+    return not under_torchrun() or os.environ.get("RANK", "0") == "0"

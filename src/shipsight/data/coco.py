@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shipsight.core.errors import ShipsightError, first_invalid
-from shipsight.core.files import children, locate, read_text
+from shipsight.core.files import children, locate, read_bytes, read_text
 from shipsight.data.boxes import BoxCollector
 from shipsight.data.examples import Dataset, Example, split_named
 
@@ -42,7 +42,7 @@ def find_coco(folder: Path) -> list[Path]:
     places = [folder, *(path for path in children(folder) if path.name.lower() == "annotations" and path.is_dir())]
     files = [path for place in places for path in children(place) if path.suffix.lower() == ".json" and path.is_file()]
     files = [path for path in files if not path.name.startswith("person_keypoints")]
-    return [path for path in files if all(key in read_text(path) for key in ('"categories"', '"bbox"'))]
+    return [path for path in files if b'"categories"' in (content := read_bytes(path)) and b'"bbox"' in content]
 
 
 def read_coco(file: Path, images: Path | None = None) -> Dataset:

@@ -28,6 +28,16 @@ class Example:
     split: Split | None = None  # None where its source has no splits
     group: str | None = None
     box: Box | None = None  # in the upright picture's pixels
+    margin: float = 0.05  # kept around a box, as annotators often clip masts and bows
+
+    @property
+    def region(self) -> Box | None:
+        """What to cut from the picture."""
+        if self.box is None:
+            return None
+        x0, y0, x1, y1 = self.box
+        across, down = self.margin * (x1 - x0), self.margin * (y1 - y0)
+        return x0 - across, y0 - down, x1 + across, y1 + down
 
 
 @dataclass

@@ -30,6 +30,7 @@ class Fingerprint:
     thumbnail: np.ndarray  # 32 × 32 × 3, uint8
     taken: float | None  # seconds, from EXIF or the file's name
     camera: str
+    aspect: float  # width over height
 
     @property
     def sketch(self) -> np.ndarray:
@@ -39,15 +40,16 @@ class Fingerprint:
 
 
 def fingerprint(example: Example) -> Fingerprint:
-    photo = load_photo(example.path, example.box, side=8 * THUMBNAIL_SIDE)
+    photo = load_photo(example.path, example.region, side=8 * THUMBNAIL_SIDE)
     with example.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-    digest.update(repr(example.box).encode())
+    digest.update(repr(example.region).encode())
     thumbnail = Image.fromarray(photo.pixels).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
     stamp = photo.exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
     stamp = stamp or photo.exif.get(ExifTags.Base.DateTimeOriginal) or photo.exif.get(ExifTags.Base.DateTime)
     taken = _seconds(str(stamp).replace(":", "")) or _seconds(example.path.stem)
-    return Fingerprint(digest.hexdigest()[:32], np.asarray(thumbnail), taken, str(photo.exif.get(ExifTags.Base.Model)))
+    camera, (height, width, _) = str(photo.exif.get(ExifTags.Base.Model)), photo.pixels.shape
+    return Fingerprint(digest.hexdigest()[:32], np.asarray(thumbnail), taken, camera, width / height)
 
 
 def fingerprint_all(dataset: Dataset, progress: Progress) -> list[Fingerprint]:

@@ -132,6 +132,8 @@ def _video_frames(examples: list[Example], fingerprints: list[Fingerprint]) -> I
     rival_looks = np.array([look(index) for index in rivals])
     rival_labels = np.array([examples[index].label for index in rivals])
     for (label, _, _), frames in sequences.items():
+        if len(frames) < 2:
+            continue
         others = rival_looks[rival_labels != label]
         for (_, a), (_, b) in pairwise(sorted(frames)):
             first, second = look(a) - look(a).mean(), look(b) - look(b).mean()

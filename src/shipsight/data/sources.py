@@ -11,6 +11,7 @@ from shipsight.core.progress import count, some
 from shipsight.data.coco import find_coco, read_coco
 from shipsight.data.examples import Dataset, Example, Split, split_named
 from shipsight.data.labels import unify_labels
+from shipsight.data.public_sets import read_public_set
 from shipsight.data.tables import TABLE_SUFFIXES, read_table
 from shipsight.data.voc import find_voc, read_voc
 from shipsight.data.yolo import YAML_SUFFIXES, find_yolo, read_yolo
@@ -65,6 +66,8 @@ def _read(path: Path, images: Path | None) -> Dataset:
 
 
 def _read_folder(folder: Path, images: Path | None) -> Dataset:
+    if public := read_public_set(folder):
+        return public
     if config := find_yolo(folder):
         return read_yolo(config)
     if (folder / "labels").is_dir() and (config := find_yolo(folder.absolute().parent)):

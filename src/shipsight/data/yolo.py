@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from shipsight.core.errors import ImageError, ShipsightError, first_line
-from shipsight.core.files import children, images_under, read_text
+from shipsight.core.files import children, images_under, read_bytes, read_text
 from shipsight.core.images import image_size
 from shipsight.core.results import Unreadable
 from shipsight.data.boxes import BoxCollector, numbers
@@ -20,11 +20,9 @@ _NAME_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")
 def find_yolo(folder: Path) -> Path | None:
     """The file that names a folder's YOLO classes."""
     configs = [path for path in children(folder) if path.suffix.lower() in YAML_SUFFIXES]
-    configs = [path for path in configs if "names:" in read_text(path)]
-    if configs:
-        return min(configs, key=lambda path: path.stem != "data")
-    lists = [folder / name for name in _NAME_LISTS if (folder / name).is_file()]
-    return lists[0] if lists and any(_label_file(photo).is_file() for photo in images_under(folder)) else None
+    configs = sorted((path for path in configs if b"names:" in read_bytes(path)), key=lambda path: path.stem != "data")
+    configs += [folder / name for name in _NAME_LISTS if (folder / name).is_file()]
+    return configs[0] if configs and any(_label_file(photo).is_file() for photo in images_under(folder)) else None
 
 
 def read_yolo(config: Path, within: Path | None = None) -> Dataset:

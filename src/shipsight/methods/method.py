@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from shipsight.core.errors import ShipsightError, first_invalid
 from shipsight.nn.network import Network
 from shipsight.training.job import Evidence, Job
-
-
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+from shipsight.training.pretrained import Weights
+from shipsight.training.settings import Config
 
 Settings = TypeVar("Settings", bound=Config)
 Net = TypeVar("Net", bound=Network)
@@ -25,7 +22,7 @@ class Method(Generic[Settings, Net]):
     name: str
     summary: str
     config: type[Settings]
-    network: Callable[[Settings, int], Net]  # from the settings and the number of classes, untrained
+    network: Callable[[Settings, int, Weights], Net]  # from the settings and the number of classes
     fit: Callable[[Net, Settings, Job], Evidence]
 
     def configure(self, settings: Mapping[str, Any]) -> Settings:
@@ -34,6 +31,6 @@ class Method(Generic[Settings, Net]):
             hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(self.config.model_fields)}"
             raise ShipsightError(f"{self.name} has no setting '{key}'; {hint}")
         try:
-            return self.config.model_validate(settings)
+            return self.config.model_validate(dict(settings))
         except ValidationError as error:
             raise ShipsightError(f"bad setting for {self.name}: {first_invalid(error)}") from None

@@ -7,14 +7,15 @@ from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
 from shipsight.data.splits import balanced_sample
-from shipsight.methods.method import Config, Method
+from shipsight.methods.method import Method
 from shipsight.nn.backbones import build_backbone
 from shipsight.nn.zoom import Sighting, ZoomNetwork
 from shipsight.training.cache import FeatureCache
 from shipsight.training.devices import fastest_precision, run_over
 from shipsight.training.job import MEMORY_SIZE, Evidence, Job, Sample, groups_of, labels_of
-from shipsight.training.pretrained import load_pretrained
+from shipsight.training.pretrained import Weights
 from shipsight.training.ridge import fit_ridge
+from shipsight.training.settings import Config
 
 # Raise this whenever image loading or `ZoomNetwork.sight` changes its result: it is part of the cache key.
 _SIGHTING_VERSION = 1
@@ -31,10 +32,11 @@ class ZoomConfig(Config):
     axes: int = Field(96, ge=4, le=128)
 
 
-def _network(config: ZoomConfig, classes: int) -> ZoomNetwork:
+def _network(config: ZoomConfig, classes: int, weights: Weights) -> ZoomNetwork:
     vit = build_backbone(config.backbone)
     if not isinstance(vit, VisionTransformer) or "dinov2" not in config.backbone or vit.num_prefix_tokens != 1:
         raise ShipsightError(f"zoom-bilinear needs a DINOv2 backbone without registers, not {config.backbone}")
+    weights.fill_backbone(vit)
     return ZoomNetwork(vit, classes, config.glance_tokens, config.zoom_tokens, config.axes)
 
 
@@ -62,10 +64,11 @@ def fit_classifier(network: ZoomNetwork, features: Tensor, job: Job) -> Evidence
 @torch.no_grad()
 def _features(network: ZoomNetwork, config: ZoomConfig, job: Job) -> Tensor:
     """Fits the principal axes, then describes the training and validation samples."""
-    weights = load_pretrained(network.backbone.vit, config.backbone, job.weights)
     precision = fastest_precision(job.device)
     network.to(job.device).eval().use_precision(precision)
-    cache = FeatureCache(f"{_SIGHTING_VERSION} {weights} {config.glance_tokens} {config.zoom_tokens} {precision}")
+    cache = FeatureCache(
+        repr((_SIGHTING_VERSION, job.weights.digest, config.glance_tokens, config.zoom_tokens, precision))
+    )
     samples = job.train + job.val
     if cached := cache.keep([sample.digest for sample in samples]):
         job.progress.say(f"Reusing cached features for {cached:,} of {len(samples):,} examples.")

@@ -35,3 +35,14 @@ class Network(nn.Module):
     def use_precision(self, dtype: torch.dtype) -> None:
         """Sets the type of the heavy arithmetic. The weights' values stay the same."""
         raise NotImplementedError
+
+
+def cast_matrices(module: nn.Module, dtype: torch.dtype) -> None:
+    """Casts the layers that do the heavy arithmetic once, which autocast would do on every call."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            layer.to(dtype)
+
+
+def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)

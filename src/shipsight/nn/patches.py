@@ -28,6 +28,6 @@ def mirrored(cells: Tensor) -> Tensor:
     return torch.stack([1 - x1, y0, 1 - x0, y1], dim=-1)
 
 
-def cut(picture: Tensor, boxes: Tensor, side: int) -> Tensor:
+def cut(picture: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
     """Resamples boxes (in pixels) of a channels × height × width picture. Shrinking averages, so it doesn't alias."""
-    return roi_align(picture[None], F.pad(boxes, (1, 0)), [side, side], sampling_ratio=0, aligned=True)
+    return roi_align(picture[None], F.pad(boxes, (1, 0)), [height, width], sampling_ratio=0, aligned=True)

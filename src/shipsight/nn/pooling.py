@@ -48,3 +48,13 @@ class CovariancePooling(nn.Module):
         values, vectors = torch.linalg.eigh(moment - mean.mT @ mean)
         kept = slice(-self.axes.shape[-1], None)
         self.axes.copy_(vectors[..., kept] / values[:, None, kept].clamp(min=1e-6) ** whitening)
+
+
+def bilinear_pool(first: Tensor, second: Tensor) -> Tensor:
+    """The mean outer product of two batch × channels × height × width maps, with signed root and L2 norm."""
+    # Sums of products overflow half precision.
+    with torch.autocast(first.device.type, enabled=False):
+        first, second = first.float().flatten(2), second.float().flatten(2)
+        pooled = (first @ second.mT).flatten(1) / first.shape[2]
+        # A plain root has infinite slope at the exact zeros that ReLU gives.
+        return F.normalize(pooled * (pooled.abs() + 1e-6).rsqrt(), dim=1)

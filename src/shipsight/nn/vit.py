@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from shipsight.nn.network import cast_matrices, mixed_precision
 from shipsight.nn.patches import cut
 
 
@@ -23,15 +24,13 @@ class PatchTransformer(nn.Module):
         self.patch_side: int = vit.patch_embed.patch_size[0]
 
     def use_precision(self, dtype: torch.dtype) -> None:
-        for layer in self.vit.blocks.modules():
-            if isinstance(layer, nn.Linear):
-                layer.to(dtype)
+        cast_matrices(self.vit.blocks, dtype)
 
     def forward(self, patches: Tensor, cells: Tensor) -> View:
         """patches: batch × count × 3 × side × side; cells: batch × count × 4, where each lies in its view."""
         vit, embed = self.vit, self.vit.patch_embed.proj
         side = vit.patch_embed.grid_size[0]
-        positions = cut(vit.pos_embed[0, 1:].T.reshape(-1, side, side), cells.flatten(0, 1) * side, 1)
+        positions = cut(vit.pos_embed[0, 1:].T.reshape(-1, side, side), cells.flatten(0, 1) * side, 1, 1)
         tokens = F.linear(patches.flatten(2), embed.weight.flatten(1), embed.bias)
         tokens = tokens + positions.view_as(tokens)
         first = (vit.cls_token + vit.pos_embed[:, :1]).expand(tokens.shape[0], -1, -1)
@@ -40,7 +39,7 @@ class PatchTransformer(nn.Module):
         dtype, tapped = vit.blocks[0].attn.qkv.weight.dtype, []
         for depth, block in enumerate(vit.blocks, 1):
             entering = tokens
-            with torch.autocast(tokens.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            with mixed_precision(tokens.device, dtype):
                 tokens = block(tokens)
             if depth in self.taps:
                 tapped.append(vit.norm(tokens[:, 1:]))

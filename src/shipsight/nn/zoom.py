@@ -66,13 +66,13 @@ class ZoomNetwork(Network):
     def _look(
         self, pictures: list[Tensor], boxes: Tensor, count: int, mirror: bool
     ) -> tuple[View, Tensor, list[tuple[Tensor, Tensor]]]:
-        patches, cells, grids = [], [], []
+        patches, cells, grids, side = [], [], [], self.backbone.patch_side
         for index, picture in enumerate(pictures):
             size = torch.stack([picture.new_full((), picture.shape[axis]) for axis in (2, 1)])
             corner, extent = boxes[index, :2] * size, (boxes[index, 2:] - boxes[index, :2]) * size
             grids.append(grid_for(extent[0] / extent[1], count))
             cells.append(cells_of(*grids[-1], count))
-            patches.append(cut(picture, corner.repeat(2) + cells[-1] * extent.repeat(2), self.backbone.patch_side))
+            patches.append(cut(picture, corner.repeat(2) + cells[-1] * extent.repeat(2), side, side))
         seen, places = self.normalise(torch.stack(patches)), torch.stack(cells)
         view = self.backbone(seen.flip(-1), mirrored(places)) if mirror else self.backbone(seen, places)
         return view, places, grids

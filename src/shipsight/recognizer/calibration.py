@@ -81,7 +81,7 @@ def _fairly_scored(evidence: Evidence, train: list[Sample]) -> np.ndarray:
     teaching: dict[int, set[int]] = {}
     for sample in train:
         teaching.setdefault(sample.label, set()).add(sample.group)
-    return np.array([teaching[sample.label] != {sample.group} for sample in evidence.samples], bool)
+    return np.array([teaching[sample.label] != {sample.group} for sample in evidence.samples]) & evidence.held_out
 
 
 def _scale(values: Tensor) -> Scale:

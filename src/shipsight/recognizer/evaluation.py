@@ -72,7 +72,7 @@ def summarise(
     )
     if taught.any():
         _add_figures(result, labels[taught], outcomes[taught], groups[taught])
-        if absent := [name for index, name in enumerate(classes) if index not in set(labels[taught].tolist())]:
+        if absent := sorted(set(classes) - set(names[taught])):
             result.notes.append(f"There are no photos of {some(absent)}; the macro figures cover the other classes.")
     if trained_on.any():
         result.notes.append(

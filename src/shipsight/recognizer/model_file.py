@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from shipsight.core.errors import ShipsightError, first_invalid, first_line
-from shipsight.core.files import check_writable, replacing
+from shipsight.core.errors import ShipsightError, first_invalid
+from shipsight.core.files import check_writable, write_whole
 from shipsight.core.metadata import FORMAT_VERSION, Metadata
 
 if TYPE_CHECKING:
@@ -40,11 +40,7 @@ def write_model(path: Path, metadata: Metadata, tensors: dict[str, "Tensor"]) ->
     check_destination(path)
     described = metadata.model_dump_json(exclude={"training": {"seconds", "notes", "unreadable"}})
     content = save({key: tensor.cpu().contiguous() for key, tensor in tensors.items()}, {MODEL_KEY: described})
-    try:
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
-    except OSError as error:
-        raise ShipsightError(f"can't write {path}: {first_line(error)}") from None
+    write_whole(path, content)
 
 
 def read_model(path: Path) -> tuple[Metadata, dict[str, "Tensor"]]:

@@ -23,6 +23,7 @@ from shipsight.recognizer.evaluation import examples_to_evaluate, summarise
 from shipsight.recognizer.model_file import read_model, write_model
 from shipsight.recognizer.seen import SeenPhotos
 from shipsight.training.devices import choose_device, fastest_precision, run_over
+from shipsight.training.pretrained import Weights
 
 Images = ImageSource | Iterable[ImageSource]
 Answer = Prediction | Unreadable
@@ -72,7 +73,7 @@ class Recognizer:
     ) -> Evaluation:
         """Scores labelled photos: the `split` named, or else the test split, the validation split or all of them."""
         dataset, fingerprints = examples_to_evaluate(data, split, images, self.classes, Progress(progress))
-        answers = self._answer(((example.path, example.box) for example in dataset.examples), unknown_rate)
+        answers = self._answer(((example.path, example.region) for example in dataset.examples), unknown_rate)
         answers = Progress(progress).track(answers, "Recognising", len(dataset.examples))
         return summarise(dataset, fingerprints, answers, self.classes, self._seen)
 
@@ -122,7 +123,7 @@ def load(path: StrPath, *, device: str = "auto") -> Recognizer:
     """Opens a model file. It needs no network and no cache."""
     metadata, tensors = read_model(Path(path))
     method = method_named(metadata.method)
-    network = method.network(method.configure(metadata.settings), len(metadata.classes))
+    network = method.network(method.configure(metadata.settings), len(metadata.classes), Weights())
     try:
         seen = SeenPhotos.take_from(tensors)
         novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse")))

@@ -51,7 +51,8 @@ def select_samples(dataset: Dataset, progress: Progress) -> Samples:
     numbers = {group: number for number, group in enumerate(dict.fromkeys(groups[train + val].tolist()))}
 
     def sample(at: int) -> Sample:
-        return Sample(examples[at], index_of[examples[at].label], numbers[groups[at]], fingerprints[at].digest)
+        example, seen = examples[at], fingerprints[at]
+        return Sample(example, index_of[example.label], numbers[groups[at]], seen.digest, seen.aspect)
 
     sketches = sketches_of([fingerprints[at] for at in train])
     return Samples(classes, list(map(sample, train)), list(map(sample, val)), sketches)

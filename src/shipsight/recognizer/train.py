@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from shipsight.core.files import StrPath
 from shipsight.core.metadata import DEFAULT_METHOD, DEFAULT_UNKNOWN_RATE, Metadata, Preprocessing, check_rate
+from shipsight.core.parallel import is_first_process
 from shipsight.core.progress import Progress
 from shipsight.data.sources import Sources, read_sources
 from shipsight.methods import method_named
@@ -18,6 +21,7 @@ from shipsight.recognizer.samples import select_samples
 from shipsight.recognizer.seen import SeenPhotos
 from shipsight.training.devices import choose_device
 from shipsight.training.job import Job
+from shipsight.training.pretrained import Pretrained
 
 
 def train(
@@ -35,20 +39,25 @@ def train(
 ) -> Recognizer:
     """Trains on one or more data sets, and saves to `out` if it is given. `settings` are the method's own."""
     start = time.perf_counter()
-    chosen, shown = method_named(method), Progress(progress)
+    chosen, shown = method_named(method), Progress(progress and is_first_process())
     config, processor = chosen.configure(settings or {}), choose_device(device)
     check_rate(unknown_rate)
-    if out is not None:
-        check_destination(Path(out))
+    destination = Path(out) if out is not None and is_first_process() else None
+    if destination:
+        check_destination(destination)
 
     dataset = read_sources(data, images)
     samples = select_samples(dataset, shown)
     for note in dataset.notes:
         shown.say(note)
     classes = len(samples.classes)
-    job = Job(samples.train, samples.val, classes, seed, processor, Path(weights) if weights else None, shown)
-    network = chosen.network(config, classes)
-    evidence = chosen.fit(network, config, job)
+    pretrained = Pretrained(Path(weights) if weights else None)
+    job = Job(samples.train, samples.val, classes, seed, processor, pretrained, shown, destination)
+    config = config.fitted_to(job)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = chosen.network(config, classes, pretrained)
+        evidence = chosen.fit(network, config, job)
 
     report = estimate(evidence, job.train, samples.classes, method)
     report.notes, report.unreadable = dataset.notes, dataset.unreadable
@@ -66,7 +75,9 @@ def train(
     )
     model = CalibratedNetwork(network, novelty, calibration)
     recognizer = Recognizer(metadata, model, SeenPhotos(samples.sketches), processor)
-    if out is not None:
-        recognizer.save(out)
+    if destination:
+        recognizer.save(destination)
+    for leftover in job.leftovers:
+        leftover.unlink(missing_ok=True)
     report.seconds = time.perf_counter() - start
     return recognizer

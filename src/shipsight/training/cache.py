@@ -13,7 +13,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import replacing
+from shipsight.core.files import write_whole
 
 DEFAULT_GIGABYTES = 6.0
 _OURS = re.compile(r"[0-9a-f]{40}\.features|\.[0-9a-f]{32}\.partial")
@@ -55,8 +55,8 @@ class FeatureCache:
     def put(self, digest: str, features: dict[str, Tensor]) -> None:
         content = save(features)
         if self._reserve(len(content)):
-            with suppress(OSError), replacing(self._path(digest), durable=False) as scratch:
-                scratch.write_bytes(content)
+            with suppress(ShipsightError):
+                write_whole(self._path(digest), content, durable=False)
 
     def _path(self, digest: str) -> Path:
         return self._folder / f"{hashlib.sha256(f'{self._recipe} {digest}'.encode()).hexdigest()[:40]}.features"

@@ -1,12 +1,13 @@
 """Chooses where and how a network runs, and runs it over many pictures."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import torch
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.parallel import batched, cores, map_ahead
+from shipsight.core.parallel import batched, cores, map_ahead, under_torchrun
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
@@ -20,7 +21,8 @@ def choose_device(name: str = "auto") -> torch.device:
     present = ["cuda"] * bool(present) + present + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     if name != "auto" and name not in present:
         raise ShipsightError(f"the device '{name}' is not available; choose from auto, {', '.join(present)}")
-    return torch.device(present[0] if name == "auto" else name)
+    name = present[0] if name == "auto" else name
+    return torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if name == "cuda" and under_torchrun() else name)
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:

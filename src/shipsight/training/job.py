@@ -1,7 +1,7 @@
 """What a stage of training is given, and what it hands to the calibrator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from shipsight.core.errors import ImageError, ShipsightError
 from shipsight.core.images import load_photo
 from shipsight.core.progress import Progress
 from shipsight.data.examples import Example
+from shipsight.training.pretrained import Weights
 
 # Training photos remembered for the unknown score, at most.
 MEMORY_SIZE = 1024
@@ -23,10 +24,11 @@ class Sample:
     label: int
     group: int
     digest: str
+    aspect: float = 1  # width over height
 
     def pixels(self, side: int) -> Tensor:
         try:
-            return torch.from_numpy(load_photo(self.example.path, self.example.box, side).pixels)
+            return torch.from_numpy(load_photo(self.example.path, self.example.region, side).pixels)
         except ImageError as error:
             raise ShipsightError(f"{self.example.path} changed during training: {error}") from None
 
@@ -46,8 +48,10 @@ class Job:
     classes: int
     seed: int
     device: torch.device
-    weights: Path | None
+    weights: Weights
     progress: Progress
+    out: Path | None = None  # Checkpoints and logs go beside it.
+    leftovers: list[Path] = field(default_factory=list)  # to delete once the model is safely written
 
 
 @dataclass(frozen=True)
@@ -61,3 +65,4 @@ class Evidence:
     memory: Tensor
     basis: str  # completes "Estimated by ..."
     fallback_temperature: float  # for a set too small to leave any photo out
+    held_out: bool = True  # False where such a set had to be scored by a classifier fitted on it

@@ -3,11 +3,11 @@
 import hashlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from shipsight.core.errors import ShipsightError, first_line
@@ -15,23 +15,45 @@ from shipsight.core.errors import ShipsightError, first_line
 _FILE = "model.safetensors"
 
 
-def load_pretrained(module: nn.Module, backbone: str, local: Path | None) -> str:
-    """Fills `module`, and returns a digest of the weights. Their classifier, if any, is ignored."""
-    path = local or _fetch(f"timm/{backbone}")
-    path = path / _FILE if path.is_dir() else path
-    try:
-        state = load_file(path)
-    except (SafetensorError, OSError) as error:
-        raise ShipsightError(
-            f"can't read weights from {path}, which must be safetensors: {first_line(error)}"
-        ) from None
-    wanted = {key: value for key, value in module.state_dict().items() if not key.endswith("num_batches_tracked")}
-    for key, value in wanted.items():
-        if key not in state or state[key].shape != value.shape:
-            raise ShipsightError(f"{path} does not hold weights for {backbone}: '{key}' is missing or of another shape")
-    module.load_state_dict({key: state[key] for key in wanted}, strict=False)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+class Weights:
+    """Where a new network's first weights come from. This kind gives none, for a network that a file will fill."""
+
+    digest = ""  # of all that has been loaded
+
+    def fill_backbone(self, backbone: Any) -> None:
+        pass
+
+    def fill(self, module: nn.Module, path: Path, what: str, prefix: str = "") -> None:
+        pass
+
+
+class Pretrained(Weights):
+    def __init__(self, local: Path | None) -> None:
+        self._local = local / _FILE if local and local.is_dir() else local
+
+    def fill_backbone(self, backbone: Any) -> None:
+        name, repository = backbone.pretrained_cfg["architecture"], backbone.pretrained_cfg.get("hf_hub_id")
+        if not (self._local or repository):
+            raise ShipsightError(f"{name} has no published weights; pass --weights FILE or --set pretrained=false")
+        self.fill(backbone, self._local or _fetch(repository), name)
+
+    def fill(self, module: nn.Module, path: Path, what: str, prefix: str = "") -> None:
+        """Tensors that the module has no place for, such as a classifier, are ignored."""
+        try:
+            with safe_open(path, "pt") as file:
+                stored = set(file.keys())
+                for key, tensor in module.state_dict().items():
+                    if prefix + key in stored and file.get_slice(prefix + key).get_shape() == list(tensor.shape):
+                        tensor.copy_(file.get_tensor(prefix + key))
+                    elif not key.endswith("num_batches_tracked"):
+                        raise ShipsightError(
+                            f"{path} has no weights for {what}: '{key}' is missing or of another shape"
+                        )
+        except (SafetensorError, OSError) as error:
+            cause = first_line(error)
+            raise ShipsightError(f"can't read weights from {path}, which must be safetensors: {cause}") from None
+        with path.open("rb") as content:
+            self.digest += hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def _fetch(repository: str) -> Path:

@@ -1,0 +1,85 @@
+"""CUB-200-2011, Stanford Cars and FGVC-Aircraft, in their own layouts and with their official splits."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from shipsight.core.errors import ImageError, ShipsightError, first_line
+from shipsight.core.files import read_text
+from shipsight.core.images import image_size
+from shipsight.core.progress import count
+from shipsight.data.examples import Dataset, Example, Split
+
+_AIRCRAFT_BANNER = 20
+
+
+def read_public_set(folder: Path) -> Dataset | None:
+    """None if the folder, and the one that the set's archive unpacks to inside it, hold none of them."""
+    for name, marker, places, reader in _LAYOUTS:
+        for root in (folder / place for place in ("", *places)):
+            if (root / marker).is_file():
+                try:
+                    examples = list(reader(root))
+                except (KeyError, ValueError, IndexError, TypeError) as error:
+                    raise ShipsightError(f"{root} looks like {name}, but its lists are damaged: {error!r}") from None
+                return Dataset(examples, [f"{root}: {name}, {count(len(examples), 'photo')} in its official split."])
+    return None
+
+
+def _pairs(file: Path) -> dict[str, str]:
+    """Lines of an id and a value, which may hold spaces."""
+    return dict(line.strip().split(" ", 1) for line in read_text(file).splitlines() if line.strip())
+
+
+def _cub(root: Path) -> Iterator[Example]:
+    names, labels, is_train = (
+        _pairs(root / f"{name}.txt") for name in ("classes", "image_class_labels", "train_test_split")
+    )
+    for key, path in _pairs(root / "images.txt").items():
+        yield Example(root / "images" / path, names[labels[key]], "train" if is_train[key] == "1" else "test")
+
+
+def _aircraft(root: Path) -> Iterator[Example]:
+    parts: dict[str, Split] = {"trainval": "train", "test": "test"}
+    for part, split in parts.items():
+        for key, variant in _pairs(root / f"images_variant_{part}.txt").items():
+            path = root / "images" / f"{key}.jpg"
+            try:
+                width, height = image_size(path)
+                yield Example(path, variant, split, box=(0, 0, width, height - _AIRCRAFT_BANNER), margin=0)
+            except ImageError:  # It is reported with the other unreadable photos.
+                yield Example(path, variant, split)
+
+
+def _matlab(file: Path) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    try:
+        return loadmat(file, simplify_cells=True)
+    except Exception as error:  # SciPy raises many types on damaged files.
+        raise ShipsightError(f"can't read {file}: {first_line(error)}") from None
+
+
+def _cars_devkit(root: Path) -> Iterator[Example]:
+    names = _matlab(root / "devkit/cars_meta.mat")["class_names"]
+    labelled = [root / place / "cars_test_annos_withlabels.mat" for place in ("", "devkit")]
+    # The devkit's own test list has no labels.
+    files: list[tuple[Split, Path]] = [("test", file) for file in labelled if file.is_file()]
+    for split, file in [("train", root / "devkit/cars_train_annos.mat"), *files[:1]]:
+        for row in _matlab(file)["annotations"]:
+            yield Example(root / f"cars_{split}" / row["fname"], str(names[int(row["class"]) - 1]), split)
+
+
+def _cars_single(root: Path) -> Iterator[Example]:
+    content = _matlab(root / "cars_annos.mat")
+    for row in content["annotations"]:
+        name = str(content["class_names"][int(row["class"]) - 1])
+        yield Example(root / row["relative_im_path"], name, "test" if row["test"] else "train")
+
+
+_LAYOUTS: list[tuple[str, str, tuple[str, ...], Callable[[Path], Iterator[Example]]]] = [
+    ("CUB-200-2011", "image_class_labels.txt", ("CUB_200_2011",), _cub),
+    ("FGVC-Aircraft", "images_variant_trainval.txt", ("data", "fgvc-aircraft-2013b/data"), _aircraft),
+    ("Stanford Cars", "cars_annos.mat", ("stanford_cars",), _cars_single),
+    ("Stanford Cars", "devkit/cars_meta.mat", ("stanford_cars",), _cars_devkit),
+]

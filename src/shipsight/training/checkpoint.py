@@ -1,0 +1,66 @@
+"""A run's whole state in one safetensors file, written atomically. Nothing in it is pickled."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from shipsight.core.errors import ShipsightError
+from shipsight.core.files import write_whole
+
+_KEY = "shipsight-checkpoint"
+CHECKPOINT_VERSION = 1
+
+Tensors = dict[str, Tensor]
+
+
+class Measurement(BaseModel):
+    """One line of the metrics log."""
+
+    stage: str
+    step: int
+    learning_rate: float
+    loss: float
+    val_loss: float | None = None
+    val_macro_accuracy: float | None = None
+    val_photos: int = 0
+
+
+class Position(BaseModel):
+    format_version: int = CHECKPOINT_VERSION
+    stage: int = 0
+    step: int = 0  # steps finished in that stage
+    losses: list[float] = []  # since the last measurement
+    history: list[Measurement] = []
+
+
+@dataclass
+class Checkpoint:
+    position: Position = field(default_factory=Position)
+    network: Tensors = field(default_factory=dict)
+    optimizer: Tensors = field(default_factory=dict)
+    best: Tensors = field(default_factory=dict)
+
+    def write(self, path: Path) -> None:
+        parts = {"network": self.network, "optimizer": self.optimizer, "best": self.best}
+        tensors = {f"{part}/{key}": value.cpu().contiguous() for part in parts for key, value in parts[part].items()}
+        write_whole(path, save(tensors, {_KEY: self.position.model_dump_json()}))
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        try:
+            with safe_open(path, "pt") as file:
+                checkpoint = cls(Position.model_validate_json(file.metadata()[_KEY]))
+                if checkpoint.position.format_version > CHECKPOINT_VERSION:
+                    raise ShipsightError(
+                        f"{path} was written by a newer shipsight; upgrade, or delete it to start again"
+                    )
+                for name in file.keys():  # noqa: SIM118
+                    part, _, key = name.partition("/")
+                    getattr(checkpoint, part)[key] = file.get_tensor(name).clone()
+        except (SafetensorError, ValidationError, KeyError, TypeError, AttributeError):
+            raise ShipsightError(f"{path} is not a readable checkpoint; delete it to start again") from None
+        return checkpoint
