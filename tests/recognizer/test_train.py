@@ -97,6 +97,13 @@ def test_one_photo_a_class_trains_but_claims_nothing(tmp_path):
     assert model.predict(draw("tug", 50))[0].label == "tug"
 
 
+def test_flat_frames_are_known_once_they_are_taught(tmp_path):
+    for level in range(0, 100, 20):
+        put(tmp_path / f"lens cap/{level}.png", Image.new("RGB", (320, 200), (level,) * 3))
+    (answer,) = train(draw_set(tmp_path, 5, ("tug",))).predict(Image.new("RGB", (320, 200), (30,) * 3))
+    assert (answer.label, answer.unknown) == ("lens cap", False)
+
+
 def test_one_class_is_refused(tmp_path):
     with pytest.raises(shipsight.ShipsightError, match="only one class, 'tug'"):
         train(draw_set(tmp_path, 3, ("tug",)))

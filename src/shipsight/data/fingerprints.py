@@ -33,6 +33,10 @@ class Fingerprint:
     aspect: float  # width over height
 
     @property
+    def contrast(self) -> int:
+        return int(np.ptp(self.thumbnail, axis=(0, 1)).max())
+
+    @property
     def sketch(self) -> np.ndarray:
         """32 numbers, the same for a mirrored copy. Their distance approximates the thumbnails' RMS difference."""
         grey = self.thumbnail.mean(axis=2, dtype=np.float32)

@@ -23,7 +23,7 @@ class Novelty(nn.Module):
         centre = embeddings.float().mean(0)
         memory = F.normalize(embeddings.float() - centre, dim=1)
         kernel = memory.double() @ memory.double().T + 1 + NOISE * torch.eye(len(memory))
-        return cls(centre, memory, torch.linalg.inv(kernel).float())
+        return cls(centre, memory, torch.linalg.inv(kernel).float().contiguous())
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """The unexplained variance of each embedding's direction, and its distance from the centre."""

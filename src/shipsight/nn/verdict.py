@@ -10,6 +10,7 @@ from shipsight.nn.network import Network
 from shipsight.nn.novelty import Novelty
 
 _FAR, _FAR_WEIGHT = 2.0, 3.0
+_BLANK_SCORE = 100.0
 
 
 class Verdict(NamedTuple):
@@ -40,4 +41,8 @@ class CalibratedNetwork(nn.Module):
         scores, embedding, box = self.network(images)
         variance, distance = self.novelty(embedding)
         probabilities = torch.softmax(scores / self.calibration.temperature, dim=1)
-        return Verdict(probabilities, unknown_score(scores, variance, distance, self.calibration), box)
+        # A covered lens or a dead feed must be flagged even by a network too weak to tell it from water.
+        levels = [image[::2, ::2].flatten(0, 1).T.contiguous().float() for image in images]
+        blank = torch.stack([(item.amax(1) - item.amin(1)).amax() for item in levels]) < self.calibration.blank_below
+        strangeness = unknown_score(scores, variance, distance, self.calibration) + _BLANK_SCORE * blank
+        return Verdict(probabilities, strangeness, box)

@@ -16,6 +16,7 @@ from shipsight.training.temperature import fit_temperature
 # Even with no errors, fewer independent photos than this leave a class's interval wider than 35 points.
 TOO_FEW = 8
 _STORED_SCORES = 999
+_BLANK_LEVELS = 12
 
 
 def calibrate(evidence: Evidence, train: list[Sample], unknown_rate: float) -> tuple[Novelty, Calibration]:
@@ -35,6 +36,7 @@ def calibrate(evidence: Evidence, train: list[Sample], unknown_rate: float) -> t
         top_score=_scale(scores.amax(1)),
         variance=_scale(variance),
         distance=_scale(distance),
+        blank_below=min(_BLANK_LEVELS, min(sample.contrast for sample in train) / 2),
         known_scores=[0],
         unknown_rate=unknown_rate,
     )

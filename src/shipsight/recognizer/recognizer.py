@@ -34,7 +34,7 @@ _TOP = 5
 class Recognizer:
     def __init__(self, metadata: Metadata, model: CalibratedNetwork, seen: SeenPhotos, device: torch.device) -> None:
         self.metadata = metadata
-        self.model = model.to(device).eval()
+        self.model = model.to(device).eval().requires_grad_(False)
         self.device = device
         self._seen = seen
         model.network.use_precision(fastest_precision(device))

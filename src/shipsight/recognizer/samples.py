@@ -52,7 +52,7 @@ def select_samples(dataset: Dataset, progress: Progress) -> Samples:
 
     def sample(at: int) -> Sample:
         example, seen = examples[at], fingerprints[at]
-        return Sample(example, index_of[example.label], numbers[groups[at]], seen.digest, seen.aspect)
+        return Sample(example, index_of[example.label], numbers[groups[at]], seen.digest, seen.aspect, seen.contrast)
 
     sketches = sketches_of([fingerprints[at] for at in train])
     return Samples(classes, list(map(sample, train)), list(map(sample, val)), sketches)

@@ -25,6 +25,7 @@ class Sample:
     group: int
     digest: str
     aspect: float = 1  # width over height
+    contrast: int = 255  # the widest span of levels in a channel
 
     def pixels(self, side: int) -> Tensor:
         try:
