@@ -30,7 +30,7 @@ class Calibration(_Record):
     top_score: Scale
     variance: Scale
     distance: Scale
-    blank_below: float = 0  # A picture whose levels span less than this shows nothing.
+    blank_below: float  # A picture whose levels span less than this shows nothing.
     known_scores: list[float] = Field(min_length=1)  # sorted unknown scores of left-out photos, or their quantiles
     unknown_rate: float = Field(ge=0, lt=1)
 

@@ -1,5 +1,7 @@
 """A run's whole state in one safetensors file, written atomically. Nothing in it is pickled."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import write_whole
+from shipsight.training.job import Job
+from shipsight.training.settings import Config
 
 _KEY = "shipsight-checkpoint"
 CHECKPOINT_VERSION = 1
@@ -64,3 +68,16 @@ class Checkpoint:
         except (SafetensorError, ValidationError, KeyError, TypeError, AttributeError):
             raise ShipsightError(f"{path} is not a readable checkpoint; delete it to start again") from None
         return checkpoint
+
+
+def checkpoint_path(job: Job, config: Config, batches_per_step: int) -> Path | None:
+    """Named after all that decides the run, so another run neither resumes from it nor replaces it."""
+    if job.out is None:
+        return None
+    samples = [[(sample.digest, sample.label, sample.group) for sample in part] for part in (job.train, job.val)]
+    # Defaults are left out, so that adding a setting in a later release doesn't orphan a checkpoint.
+    settings = config.model_dump(mode="json", exclude_defaults=True)
+    run = json.dumps(
+        [type(config).__name__, settings, job.seed, job.weights.digest, batches_per_step, samples], sort_keys=True
+    )
+    return job.out.with_name(f"{job.out.name}.{hashlib.sha256(run.encode()).hexdigest()[:8]}.checkpoint")

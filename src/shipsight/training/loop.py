@@ -1,11 +1,9 @@
 """The one gradient loop. It runs a method's stages, in one process or in several under torchrun."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,7 +20,7 @@ from shipsight.core.progress import count, duration
 from shipsight.data.splits import balanced_sample, hold_out
 from shipsight.nn.classifier import Classifier
 from shipsight.nn.network import mixed_precision
-from shipsight.training.checkpoint import Checkpoint, Measurement
+from shipsight.training.checkpoint import Checkpoint, Measurement, checkpoint_path
 from shipsight.training.devices import fastest_precision
 from shipsight.training.feeds import Feed, Pictures
 from shipsight.training.forecast import seconds_remaining
@@ -68,7 +66,8 @@ class Trainer:
         self.train, self.val, self.labels = train, val, labels_of(train + val)
         self.val_positions = np.arange(len(train), len(self.labels))
         self.pictures = Pictures(train + val, network, job.progress)
-        self.checkpoint_path = self._checkpoint_path()
+        self.checkpoint_path = checkpoint_path(job, config, self.batches_per_step)
+        job.leftovers.extend(filter(None, [self.checkpoint_path]))
         self.state = self._resumed()
 
     def run(self) -> Evidence:
@@ -194,23 +193,12 @@ class Trainer:
         basis = f"scoring {count(len(self.val), 'validation photo')} (they chose the best step, so it runs a bit high)"
         return Evidence(self.val or remembered, scores, embeddings, remembered, memory, basis, 1.0, bool(self.val))
 
-    def _checkpoint_path(self) -> Path | None:
-        """Named after all that decides the run, so another run neither resumes from it nor replaces it."""
-        if self.job.out is None:
-            return None
-        samples = [(sample.digest, sample.label, sample.group) for sample in self.train + self.val]
-        digest = hashlib.sha256(repr((self.config, self.job.seed, self.batches_per_step, samples)).encode())
-        digest.update(self.job.weights.digest.encode())
-        return self.job.out.with_name(f"{self.job.out.name}.{digest.hexdigest()[:8]}.checkpoint")
-
     def _resumed(self) -> Checkpoint:
-        found = self.checkpoint_path is not None and self.checkpoint_path.exists()
-        (state,) = broadcast_object_list([Checkpoint.read(self.checkpoint_path) if found else Checkpoint()])  # type: ignore[arg-type]
+        path = self.checkpoint_path
+        (state,) = broadcast_object_list([Checkpoint.read(path) if path and path.exists() else Checkpoint()])
         if state.network:
             self.network.load_state_dict(state.network)
-            self.job.progress.say(f"Resuming from {self.checkpoint_path}.")
-        if self.checkpoint_path:
-            self.job.leftovers.append(self.checkpoint_path)
+            self.job.progress.say(f"Resuming from {path}.")
         return state
 
     def _save(self) -> None:
@@ -221,6 +209,6 @@ class Trainer:
 
 def _diverged(stage: Stage, step: int) -> ShipsightError:
     return ShipsightError(
-        f"training stopped because the loss is no longer finite ({stage.name.lower()}, step {step + 1}, learning rate "
-        f"{stage.learning_rate:g}); set a lower one, as in --set learning_rate={stage.learning_rate / 10:g}"
+        f"training stopped because the loss is no longer finite ({stage.name.lower()}, step {step + 1}); "
+        f"set that stage's learning rate well below {stage.learning_rate:g}"
     )
