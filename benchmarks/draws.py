@@ -75,6 +75,8 @@ def study(folder, draws, strangers):
         for name in runs[0]:
             values = [run[name] for run in runs]
             cells[f"{each} a class: {name}"] = f"{np.mean(values):.1f} ± {np.std(values):.1f}"
+    fixed = figures(shipsight.train(folder / "train-20.csv"), folder, strangers)
+    cells |= {f"`train-20.csv`: {name}": f"{value:.1f}" for name, value in fixed.items()}
     report = train_on_draw(folder, 20, 0, shuffled=True).report
     chance = 100 / len(report.per_class)
     cells["Shuffled labels: estimate (chance)"] = f"{100 * report.estimated_macro_accuracy:.1f} ({chance:.1f})"

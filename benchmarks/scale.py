@@ -35,7 +35,7 @@ def measure(photos):
     evidence = fit_classifier(
         network, features, Job(samples, [], CLASSES, 0, torch.device("cpu"), Weights(), Progress())
     )
-    calibrate(evidence, samples, 0.05)
+    calibrate(evidence, samples, network.gist, 0.05)
     report = estimate(evidence, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name)
     return {
         "Fit, calibration and estimate": f"{perf_counter() - began:.0f} s",

@@ -20,6 +20,7 @@ class Network(nn.Module):
     mean: Tensor
     std: Tensor
     working_side: int = WORKING_SIDE
+    gist: slice = slice(None)  # the part of the embedding that best tells a vessel from anything else
 
     def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
         super().__init__()

@@ -11,24 +11,29 @@ class Novelty(nn.Module):
     centre: Tensor
     memory: Tensor
     inverse: Tensor
+    gist: Tensor
 
-    def __init__(self, centre: Tensor, memory: Tensor, inverse: Tensor) -> None:
+    def __init__(self, centre: Tensor, memory: Tensor, inverse: Tensor, gist: Tensor) -> None:
         super().__init__()
         self.register_buffer("centre", centre)
         self.register_buffer("memory", memory)  # photos × width, centred and of unit length
         self.register_buffer("inverse", inverse)  # of their kernel plus noise
+        self.register_buffer("gist", gist)  # 1 for the features that distance is measured in
 
     @classmethod
-    def remembering(cls, embeddings: Tensor) -> "Novelty":
+    def remembering(cls, embeddings: Tensor, gist: slice = slice(None)) -> "Novelty":
         centre = embeddings.float().mean(0)
         memory = F.normalize(embeddings.float() - centre, dim=1)
         kernel = memory.double() @ memory.double().T + 1 + NOISE * torch.eye(len(memory))
-        return cls(centre, memory, torch.linalg.inv(kernel).float().contiguous())
+        mask = torch.zeros_like(centre)
+        mask[gist] = 1
+        return cls(centre, memory, torch.linalg.inv(kernel).float().contiguous(), mask)
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """The unexplained variance of each embedding's direction, and its distance from the centre."""
         similarity = self._kernel(embeddings)
-        return 2 - ((similarity @ self.inverse) * similarity).sum(1), (embeddings.float() - self.centre).norm(dim=1)
+        distance = ((embeddings.float() - self.centre) * self.gist).norm(dim=1)
+        return 2 - ((similarity @ self.inverse) * similarity).sum(1), distance
 
     def without_own_group(self, embeddings: Tensor, groups: Tensor, remembered: Tensor) -> tuple[Tensor, Tensor]:
         """The same, had no photo of each embedding's group been remembered. `remembered` are the memory's groups."""

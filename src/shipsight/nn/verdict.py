@@ -9,7 +9,7 @@ from shipsight.core.metadata import Calibration, Scale
 from shipsight.nn.network import Network
 from shipsight.nn.novelty import Novelty
 
-_FAR, _FAR_WEIGHT = 2.0, 3.0
+_FAR, _FAR_WEIGHT = 3.0, 3.0
 _BLANK_SCORE = 100.0
 
 

@@ -35,6 +35,7 @@ class ZoomNetwork(Network):
         self.backbone.use_precision(torch.bfloat16)
         self.pooling = CovariancePooling(len(taps), vit.embed_dim, axes)
         self.classifier = nn.Linear(self.pooling.out_features + vit.embed_dim, classes)
+        self.gist = slice(self.pooling.out_features, None)
 
     def use_precision(self, dtype: torch.dtype) -> None:
         self.backbone.use_precision(dtype)

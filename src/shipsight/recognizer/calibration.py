@@ -19,14 +19,14 @@ _STORED_SCORES = 999
 _BLANK_LEVELS = 12
 
 
-def calibrate(evidence: Evidence, train: list[Sample], unknown_rate: float) -> tuple[Novelty, Calibration]:
+def calibrate(evidence: Evidence, train: list[Sample], gist: slice, unknown_rate: float) -> tuple[Novelty, Calibration]:
     fair = _fairly_scored(evidence, train)
     if calibrated := bool(fair.any()):
         temperature, _ = fit_temperature(evidence.scores[fair].numpy(), labels_of(evidence.samples)[fair])
     else:
         # Nothing to go on. The photos then count as known, which makes the threshold lenient.
         temperature, fair = evidence.fallback_temperature, ~fair
-    novelty = Novelty.remembering(evidence.memory)
+    novelty = Novelty.remembering(evidence.memory, gist)
     groups, remembered = (torch.from_numpy(groups_of(part)) for part in (evidence.samples, evidence.remembered))
     variance, distance = (part[fair] for part in novelty.without_own_group(evidence.embeddings, groups, remembered))
     scores = evidence.scores[fair]

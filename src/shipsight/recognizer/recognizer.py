@@ -126,7 +126,7 @@ def load(path: StrPath, *, device: str = "auto") -> Recognizer:
     network = method.network(method.configure(metadata.settings), len(metadata.classes), Weights())
     try:
         seen = SeenPhotos.take_from(tensors)
-        novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse")))
+        novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "gist")))
         model = CalibratedNetwork(network, novelty, metadata.calibration)
         model.load_state_dict(tensors)
     except (KeyError, RuntimeError):

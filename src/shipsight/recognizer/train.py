@@ -61,7 +61,7 @@ def train(
 
     report = estimate(evidence, job.train, samples.classes, method)
     report.notes, report.unreadable = dataset.notes, dataset.unreadable
-    novelty, calibration = calibrate(evidence, job.train, unknown_rate)
+    novelty, calibration = calibrate(evidence, job.train, network.gist, unknown_rate)
     metadata = Metadata(
         method=method,
         settings=config.model_dump(mode="json"),
