@@ -11,7 +11,7 @@ from shipsight.training.stages import Stage
 
 def make_optimizer(stage: Stage, parameters: Iterable[nn.Parameter], weight_decay: float) -> Optimizer:
     if stage.optimizer == "sgd":
-        return SGD(parameters, stage.learning_rate, momentum=0.9, weight_decay=weight_decay)
+        return SGD(parameters, stage.learning_rate, momentum=0.9, weight_decay=weight_decay, fused=True)
     return AdamW(parameters, stage.learning_rate, weight_decay=weight_decay, fused=True)
 
 
