@@ -42,7 +42,7 @@ class CalibratedNetwork(nn.Module):
         variance, distance = self.novelty(embedding)
         probabilities = torch.softmax(scores / self.calibration.temperature, dim=1)
         # A covered lens or a dead feed must be flagged even by a network too weak to tell it from water.
-        levels = [image[::2, ::2].flatten(0, 1).T.contiguous().float() for image in images]
-        blank = torch.stack([(item.amax(1) - item.amin(1)).amax() for item in levels]) < self.calibration.blank_below
+        spans = [(image.amax(0).float().amax(0) - image.amin(0).float().amin(0)).amax(0) for image in images]
+        blank = torch.stack(spans) < self.calibration.blank_below
         strangeness = unknown_score(scores, variance, distance, self.calibration) + _BLANK_SCORE * blank
         return Verdict(probabilities, strangeness, box)
