@@ -39,6 +39,12 @@ def test_the_macro_interval_covers_the_truth_on_imbalanced_classes():
     assert covered / 400 >= 0.93
 
 
+def test_no_mistakes_in_a_few_photos_is_not_certainty():
+    labels, groups = np.arange(24) % 8, np.arange(24)
+    assert metrics.macro_f1(labels, labels, groups, 8)[1][0] < 0.9
+    assert metrics.macro_accuracy(labels, labels, groups)[1][0] < 0.9
+
+
 def test_calibration_error_matches_a_loop_over_bins():
     random = np.random.default_rng(0)
     confidence, correct = np.append(random.random(300), 1), random.random(301) < 0.6

@@ -65,7 +65,10 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, clas
         for _ in range(_RESAMPLES)
     ]
     low, high = np.percentile(resampled, [2.5, 97.5])
-    return float(f1_by_class(labels, predicted, classes)[present].mean()), (float(low), float(high))
+    score = float(f1_by_class(labels, predicted, classes)[present].mean())
+    # A bootstrap of few or no mistakes has no spread, which is not certainty.
+    at_most, at_least = wilson_interval(score, _independent_trials(groups))
+    return score, (min(float(low), at_most), max(float(high), at_least))
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
