@@ -32,8 +32,8 @@ def share_with_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float,
 
 
 def macro_accuracy(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> tuple[float, Interval]:
-    classes = [labels == label for label in np.unique(labels)]
-    shares = np.array([(labels == predicted)[own].mean() for own in classes])
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    shares = np.array([(labels[own] == predicted[own]).mean() for own in classes])
     trials = np.array([_independent_trials(groups[own]) for own in classes])
     # Rare classes are often the weak ones, and then the mean varies more than its number of groups suggests.
     smoothed = (shares * trials + 0.5) / (trials + 1)

@@ -31,14 +31,13 @@ class Novelty(nn.Module):
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """The unexplained variance of each embedding's direction, and its distance from the centre."""
-        similarity = self._kernel(embeddings)
-        distance = ((embeddings.float() - self.centre) * self.gist).norm(dim=1)
-        return 2 - ((similarity @ self.inverse) * similarity).sum(1), distance
+        variance, distance, _ = self._measure(embeddings)
+        return variance, distance
 
     def without_own_group(self, embeddings: Tensor, groups: Tensor, remembered: Tensor) -> tuple[Tensor, Tensor]:
         """The same, had no photo of each embedding's group been remembered. `remembered` are the memory's groups."""
-        variance, distance = self(embeddings)
-        weights = self._kernel(embeddings).double() @ self.inverse.double()
+        variance, distance, similarity = self._measure(embeddings)
+        weights = similarity.double() @ self.inverse.double()
         for group in remembered.unique():
             own, forgotten = groups == group, remembered == group
             lost = weights[own][:, forgotten]
@@ -48,6 +47,9 @@ class Novelty(nn.Module):
             distance[own] *= len(remembered) / (~forgotten).sum().clamp(min=1)
         return variance, distance
 
-    def _kernel(self, embeddings: Tensor) -> Tensor:
+    def _measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        centred = embeddings.float() - self.centre
         # The 1 is an intercept. Without it, the other centred photos would explain a left-out one exactly.
-        return F.normalize(embeddings.float() - self.centre, dim=1) @ self.memory.T + 1
+        similarity = F.normalize(centred, dim=1) @ self.memory.T + 1
+        variance = 2 - ((similarity @ self.inverse) * similarity).sum(1)
+        return variance, (centred * self.gist).norm(dim=1), similarity

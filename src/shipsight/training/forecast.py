@@ -20,10 +20,8 @@ def seconds_remaining(trainer: "Trainer") -> float:
         steps = trainer.steps(index) - (position.step if index == position.stage else 0)
         if not steps:
             continue
-        feed, trial = (
-            trainer.feed(stage),
-            sampler(0)[: _TRIAL_PHOTOS_ON_CPU if trainer.job.device.type == "cpu" else None],
-        )
+        feed = trainer.feed(stage)
+        trial = sampler(0)[: _TRIAL_PHOTOS_ON_CPU if trainer.job.device.type == "cpu" else None]
         for _ in range(2):  # The first run compiles kernels.
             began = time.perf_counter()
             inputs = feed.augmented(trial, np.random.default_rng(0))
