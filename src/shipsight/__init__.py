@@ -4,22 +4,57 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shipsight.auditing.audit import audit
     from shipsight.core.errors import ShipsightError
-    from shipsight.core.results import Evaluation, Prediction, TrainingReport, Unreadable
+    from shipsight.core.explanation import Explanation
+    from shipsight.core.results import Evaluation, Prediction, Scene, TrainingReport, Unreadable
+    from shipsight.deploy.distill import distill
+    from shipsight.recognizer.from_names import train_from_names
     from shipsight.recognizer.recognizer import Recognizer, load
     from shipsight.recognizer.train import train
+    from shipsight.server.app import make_app
+    from shipsight.studies.study import study
+    from shipsight.video.watch import watch
 
-__all__ = ["Evaluation", "Prediction", "Recognizer", "ShipsightError", "TrainingReport", "Unreadable", "load", "train"]
+__all__ = [
+    "Evaluation",
+    "Explanation",
+    "Prediction",
+    "Recognizer",
+    "Scene",
+    "ShipsightError",
+    "TrainingReport",
+    "Unreadable",
+    "audit",
+    "distill",
+    "load",
+    "make_app",
+    "study",
+    "train",
+    "train_from_names",
+    "watch",
+]
 
-# Imported on first use, lightest first, so that `shipsight --help` doesn't wait for torch.
-_HOMES = ("core.errors", "core.results", "recognizer.recognizer", "recognizer.train")
+# Each is imported on first use, so that only what needs torch waits for it. The rest are results.
+_HOMES = {
+    "Explanation": "core.explanation",
+    "Recognizer": "recognizer.recognizer",
+    "ShipsightError": "core.errors",
+    "audit": "auditing.audit",
+    "distill": "deploy.distill",
+    "load": "recognizer.recognizer",
+    "make_app": "server.app",
+    "study": "studies.study",
+    "train": "recognizer.train",
+    "train_from_names": "recognizer.from_names",
+    "watch": "video.watch",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'shipsight' has no attribute '{name}'")
-    modules = (import_module(f"shipsight.{home}") for home in _HOMES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    return getattr(import_module(f"shipsight.{_HOMES.get(name, 'core.results')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,13 +7,22 @@ import sys
 
 import typer
 
+from shipsight.cli.audit import audit
 from shipsight.cli.demo import demo
+from shipsight.cli.distill import distill
 from shipsight.cli.evaluate import evaluate
+from shipsight.cli.explain import explain
+from shipsight.cli.export import detector, export
 from shipsight.cli.methods import methods
 from shipsight.cli.predict import predict
+from shipsight.cli.serve import serve
+from shipsight.cli.study import study
 from shipsight.cli.train import pretrain, train
+from shipsight.cli.watch import watch
 from shipsight.core.errors import ShipsightError, first_line
-from shipsight.core.progress import printable
+from shipsight.core.words import printable
+
+_EXTRAS = {"transformers": "best", "av": "video", "trackers": "video", "supervision": "video"}
 
 app = typer.Typer(
     help="Recognise ships and other surface targets from a few labelled photos. Start with `shipsight demo`.",
@@ -23,7 +32,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, train, predict, evaluate, methods, pretrain):
+for command in (
+    demo,
+    train,
+    predict,
+    evaluate,
+    explain,
+    audit,
+    export,
+    distill,
+    watch,
+    serve,
+    study,
+    methods,
+    pretrain,
+    detector,
+):
     app.command()(command)
 
 
@@ -35,8 +59,23 @@ def main() -> None:
         app(prog_name="shipsight")
     except ShipsightError as error:
         _refuse(str(error))
+    except ImportError as error:
+        _refuse(_what_to_install(error))
+    except MemoryError:
+        _refuse("there is not enough memory for this")
     except OSError as error:
         _refuse(f"{error.filename}: {first_line(error)}" if error.filename else first_line(error))
+
+
+def _what_to_install(error: ImportError) -> str:
+    package = (error.name or "").partition(".")[0]
+    if not isinstance(error, ModuleNotFoundError):
+        return (
+            f"a library failed to load ({first_line(error)}); on a Linux server, OpenCV needs libgl1 and libglib2.0-0"
+        )
+    if extra := _EXTRAS.get(package):
+        return f"this needs {package}, from the '{extra}' extra; in shipsight's folder, run: pip install '.[{extra}]'"
+    return f"this needs {package}, which is not installed; a small installation runs only ONNX files"
 
 
 def _refuse(cause: str) -> None:

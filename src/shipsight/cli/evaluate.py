@@ -1,12 +1,13 @@
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
 import shipsight
 from shipsight.cli import options
-from shipsight.cli.show import as_json, finish, percent, say, span, table
-from shipsight.core.progress import count
-from shipsight.core.results import Evaluation
+from shipsight.cli.show import as_json, finish, say, table
+from shipsight.core.results import Comparison, Evaluation
+from shipsight.core.words import count, percent, points, some, span
 
 _MATRIX_CLASSES = 20
 _CONFUSIONS = 15
@@ -18,6 +19,8 @@ def evaluate(
     split: Annotated[
         Literal["train", "val", "test"] | None, Option(help="By default test, or else val, or else everything.")
     ] = None,
+    report: options.Report = None,
+    against: Annotated[Path | None, Option(metavar="MODEL", help="An older model to compare it with.")] = None,
     images: options.Images = None,
     unknown_rate: options.UnknownRate = None,
     device: options.Device = "auto",
@@ -25,7 +28,10 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled photos."""
     recognizer = shipsight.load(model, device=device)
-    result = recognizer.evaluate(data, split=split, images=images, unknown_rate=unknown_rate, progress=True)
+    old = shipsight.load(against, device=device) if against else None
+    result = recognizer.evaluate(
+        data, split=split, images=images, unknown_rate=unknown_rate, against=old, report=report, progress=True
+    )
     if json:
         print(as_json(result))
     else:
@@ -52,6 +58,34 @@ def show_evaluation(result: Evaluation) -> None:
                 for item in result.unseen_classes
             ],
         )
+    if result.against:
+        say()
+        _show_comparison(result.against)
+
+
+def _show_comparison(comparison: Comparison) -> None:
+    table(
+        ["Against the old model", "Photos", "Old", "New", "Change", "95% interval", "Fixed", "Broken"],
+        [
+            [
+                name,
+                item.photos,
+                percent(item.old, 1),
+                percent(item.new, 1),
+                points(item.change),
+                " to ".join(map(points, item.interval)),
+                item.fixed,
+                item.broken,
+            ]
+            for name, item in [*comparison.per_class.items(), ("Macro accuracy", comparison.macro_accuracy)]
+        ],
+    )
+    if comparison.left_out:
+        say(f"This leaves out {count(comparison.left_out, 'photo')} that one of the models was trained on, or nearly.")
+    for which, names in [("old", comparison.only_old), ("new", comparison.only_new)]:
+        if names:
+            say(f"Only the {which} model knows {some(names)}.")
+    say(f"Verdict on the new model: {comparison.verdict}.")
 
 
 def _show_figures(result: Evaluation) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A model file made by `train`.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or for most commands its ONNX export.")]
 Data = Annotated[
     list[Path], Argument(metavar="DATA...", help="Class folders, CSV or xlsx tables, or YOLO, COCO or VOC boxes.")
 ]
@@ -26,4 +26,12 @@ Epochs = Annotated[float | None, Option(help="Passes over the photos. By default
 ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE", help="A TOML file of the method's settings.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any one setting; `shipsight methods --json` has all.")
+]
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Photos, or folders of photos.")]
+Folder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a self-contained page.")]
+Backbone = Annotated[str | None, Option(help="A timm model's name.")]
+Preset = Annotated[str | None, Option(help="`paper`: the published backbone, size, batch and schedule.")]
+Detector = Annotated[
+    str | None, Option(metavar="NAME", help="An ONNX file, or a transformers model's name or folder. By default, DETR.")
 ]

@@ -1,33 +1,34 @@
-import csv
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
 from rich.cells import cell_len
-from typer import Argument, Option
+from typer import Option
 
 import shipsight
 from shipsight.cli import options
-from shipsight.cli.show import as_json, finish, padded, say, spreadsheet_text
+from shipsight.cli.show import as_json, finish, padded, say
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import images_under
-from shipsight.core.progress import some
-from shipsight.core.results import Prediction, Unreadable
+from shipsight.core.progress import Progress
+from shipsight.core.results import Prediction, Scene, Unreadable
+from shipsight.core.sheets import csv_line
+from shipsight.core.words import confidence, some
 
 Answers = Iterable[Prediction | Unreadable]
 
 
 def predict(
     model: options.Model,
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Photos, or folders of photos.")],
+    paths: options.Paths,
     form: Annotated[Literal["table", "csv", "json"], Option("--format", help="How to print the answers.")] = "table",
+    detect: Annotated[bool, Option("--detect", help="Find and name every vessel in each photo.")] = False,
+    detector: options.Detector = None,
     unknown_rate: options.UnknownRate = None,
     device: options.Device = "auto",
 ) -> None:
     """Name what is in each photo."""
-    if not any(any(images_under(path)) if path.is_dir() else path.exists() for path in paths):
-        raise ShipsightError(f"found no photos at {some(paths)}")
+    check_photos(paths)
     recognizer = shipsight.load(model, device=device)
     unreadable: list[Unreadable] = []
 
@@ -37,7 +38,9 @@ def predict(
                 unreadable.append(answer)
             yield answer
 
-    answers = noting_unreadable(recognizer.stream(paths, unknown_rate=unknown_rate, progress=True))
+    answers = noting_unreadable(
+        recognizer.stream(paths, unknown_rate=unknown_rate, detect=detector or detect, progress=True)
+    )
     if form == "table":
         show_predictions(answers, recognizer.classes)
     elif form == "csv":
@@ -47,29 +50,40 @@ def predict(
     finish(unreadable)
 
 
+def check_photos(paths: list[Path]) -> None:
+    if not any(any(images_under(path)) if path.is_dir() else path.exists() for path in paths):
+        raise ShipsightError(f"found no photos at {some(paths)}")
+
+
 def show_predictions(answers: Answers, classes: list[str]) -> None:
-    width = max(map(cell_len, ["Label", *classes]))
+    width, calibrated = max(map(cell_len, ["Label", *classes])), True
     say(f"{padded('Label', width)}  Confidence  Unknown  Photo")
     for answer in answers:
         if isinstance(answer, Unreadable):
             say(f"{padded('-', width)}  {'-':>10}  {'-':7}  {answer.path} ({answer.error})")
-        else:
-            # No finite set of photos supports certainty, so rounding must not print it.
-            confidence, flag = min(answer.confidence, 0.99), "unknown" if answer.unknown else ""
-            say(f"{padded(answer.label, width)}  {confidence:>10.0%}  {flag:7}  {answer.path}")
+            continue
+        for row in _rows(answer):
+            calibrated, where = row.calibrated, ""
+            if isinstance(answer, Scene):
+                where = f" at {','.join(f'{edge:.0f}' for edge in row.box)}" if row.box else " (no vessel found)"
+            sure = ("" if calibrated else "~") + confidence(row.confidence)
+            say(f"{padded(row.label, width)}  {sure:>10}  {'unknown' * row.unknown:7}  {row.path}{where}")
+    if not calibrated:
+        Progress(True).say("~ marks an uncalibrated confidence: no labelled photos have checked it.")
+
+
+def _rows(answer: Prediction) -> list[Prediction]:
+    return (answer.vessels if isinstance(answer, Scene) else []) or [answer]
 
 
 def _write_csv(answers: Answers) -> None:
     corners = ["x0", "y0", "x1", "y1"]
-    columns = ["path", "label", "confidence", "unknown", "unknown_score", *corners, "error"]
-    writer = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
+    columns = ["path", "label", "confidence", "unknown", "unknown_score", *corners, "error", "calibrated"]
+    print(csv_line(columns), end="")
     for answer in answers:
-        row = {key: spreadsheet_text(value) if isinstance(value, str) else value for key, value in answer}
-        if isinstance(answer, Prediction):
-            row |= {"confidence": round(answer.confidence, 4), "unknown_score": round(answer.unknown_score, 4)}
-            row |= {"unknown": str(answer.unknown).lower(), **dict(zip(corners, answer.box or (), strict=False))}
-        writer.writerow(row)
+        for row in [answer] if isinstance(answer, Unreadable) else _rows(answer):
+            cells = dict(row) | dict(zip(corners, getattr(row, "box", None) or (), strict=False))
+            print(csv_line(map(cells.get, columns)), end="")
 
 
 def _write_json(answers: Answers) -> None:

@@ -1,26 +1,36 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 import shipsight
 from shipsight.cli import options
 from shipsight.cli.settings import read_settings
-from shipsight.cli.show import as_json, finish, percent, say, span, table
+from shipsight.cli.show import as_json, finish, say, table
+from shipsight.core.errors import ShipsightError
 from shipsight.core.metadata import DEFAULT_METHOD, DEFAULT_UNKNOWN_RATE
 from shipsight.core.parallel import is_first_process
-from shipsight.core.progress import count, duration, some
 from shipsight.core.results import TrainingReport
+from shipsight.core.words import count, duration, percent, some, span
 
 _WEAKEST = 5
 
 
 def train(
-    data: options.Data,
     out: options.Out,
+    data: Annotated[
+        list[Path] | None,
+        Argument(metavar="DATA...", help="Class folders, CSV or xlsx tables, or YOLO, COCO or VOC boxes."),
+    ] = None,
+    names: Annotated[
+        str | None, Option(metavar="A,B,C", help="Build a recogniser from these class names, with no photos.")
+    ] = None,
+    quality: Annotated[
+        Literal["fast", "best"], Option(help="best adds a second backbone and the class names, in five times as long.")
+    ] = "fast",
     method: Annotated[str, Option(help="`shipsight methods` lists them.")] = DEFAULT_METHOD,
-    preset: Annotated[str | None, Option(help="`paper`: the published size, batch and schedule.")] = None,
-    backbone: Annotated[str | None, Option(help="A timm model's name.")] = None,
+    preset: options.Preset = None,
+    backbone: options.Backbone = None,
     size: options.Size = None,
     epochs: options.Epochs = None,
     loss: Annotated[str | None, Option(help="softmax, n-pair, am-softmax, cosface, arcface or a-softmax.")] = None,
@@ -37,10 +47,18 @@ def train(
 ) -> None:
     """Train a recogniser on labelled photos, and estimate its accuracy."""
     settings = read_settings(config, assignments, preset=preset, backbone=backbone, size=size, epochs=epochs, loss=loss)
+    if names is not None:
+        folder = settings.pop("siglip_weights", weights)
+        if data or settings or method != DEFAULT_METHOD or unknown_rate != DEFAULT_UNKNOWN_RATE:
+            raise ShipsightError(
+                "--names takes no photos and no settings; --quality best uses names and photos together"
+            )
+        return report_training(shipsight.train_from_names(names, out, weights=folder, device=device).report, out, json)
     report = shipsight.train(
-        data,
+        data or [],
         out,
         method=method,
+        quality=quality,
         settings=settings,
         seed=seed,
         unknown_rate=unknown_rate,
@@ -49,6 +67,10 @@ def train(
         device=device,
         progress=True,
     ).report
+    report_training(report, out, json)
+
+
+def report_training(report: TrainingReport, out: Path, json: bool) -> None:
     if not is_first_process():
         return
     if json:
@@ -72,9 +94,9 @@ def pretrain(
 ) -> None:
     """Pretrain the Inception branch on a large labelled set, for `train --set inception_weights=MODEL`."""
     train(
-        data,
         out,
-        "inception",
+        data,
+        method="inception",
         size=size,
         epochs=epochs,
         config=config,
@@ -87,11 +109,15 @@ def pretrain(
 
 
 def show_training(report: TrainingReport, out: Path) -> None:
-    learnt = f"{count(len(report.per_class), 'class')} from {count(report.photos, 'photo')}"
+    source = count(report.photos, "photo") if report.photos else "their names"
+    learnt = f"{count(len(report.per_class), 'class')} from {source}"
     say(f"Saved {out}: {learnt}, in {duration(report.seconds)}.")
     say()
+    if not report.photos:
+        say(f"{report.basis} `shipsight evaluate` measures it on labelled photos.")
+        return
     if report.estimated_macro_accuracy is None:
-        say("There are too few photos to tell how accurate it is, and its confidence is not calibrated.")
+        say("There are too few labelled photos to tell how accurate it is, and its confidence is not calibrated.")
         say("A class needs at least two photos that are not copies, one burst or one group.")
         return
     say(f"Estimated macro accuracy: {report.estimated_macro_accuracy:.1%} (95% interval {span(report.interval)})")

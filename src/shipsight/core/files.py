@@ -1,23 +1,31 @@
-"""Walking folders, reading text and writing files whole."""
+"""Walking folders and reading text."""
 
 import os
-import tempfile
+import tomllib
 import unicodedata
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
-from shipsight.core.errors import ShipsightError, first_line
+from shipsight.core.errors import ShipsightError
 
 StrPath = str | os.PathLike[str]
+Source = TypeVar("Source")
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"}
     | {".tif", ".tiff", ".webp"}
 )
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+)
 MAX_TEXT_BYTES = 1_000_000_000
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+
+
+def as_paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 def is_image_name(name: str) -> bool:
@@ -49,6 +57,15 @@ def images_under(folder: Path) -> Iterator[Path]:
         pending.extend(reversed(subfolders))
 
 
+def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Path]:
+    """A folder stands for every image below it."""
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+            yield from images_under(Path(source))
+        else:
+            yield source
+
+
 def locate(name: str, folders: list[Path]) -> Path | None:
     """The file that a table or annotation names, as any operating system may have spelt it."""
     name = name.replace("\\", "/")
@@ -65,34 +82,14 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := read_bytes(path).decode("utf-8-sig")):
+            return text
+    raise ShipsightError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx)")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ShipsightError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx)") from None
-
-
-def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
-    """Replaces the file in one step, so an interruption or a full disk leaves the old one."""
-    target = path.resolve()
-    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch.write_bytes(content)
-        if durable:
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        raise ShipsightError(f"can't write {path}: {first_line(error)}") from None
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
-
-
-def check_writable(path: Path) -> None:
-    """Fails now what would otherwise fail after the work is done."""
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise ShipsightError(f"can't write {path}: {first_line(error)}") from None
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise ShipsightError(f"{path} is not valid TOML: {error}") from None

@@ -1,12 +1,13 @@
 """The one image loader: any file, PIL image or array in, upright 8-bit RGB out."""
 
 import math
-import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -19,7 +20,7 @@ with suppress(ImportError):
 
     pillow_heif.register_heif_opener()
 
-ImageSource = StrPath | Image.Image | np.ndarray
+ImageSource = StrPath | BinaryIO | Image.Image | np.ndarray
 Box = tuple[float, float, float, float]
 
 MAX_PIXELS = 160_000_000
@@ -54,7 +55,7 @@ def load_photo(source: ImageSource, box: Box | None = None, side: int = WORKING_
     """Decodes a picture, or one box of it, keeping at least `side` pixels on the long side where it has them."""
     with _opened(source) as image:
         width, height = _upright_size(image)
-        region = _clipped(box, width, height) if box else (0, 0, width, height)
+        region = clipped(box, width, height) if box else (0, 0, width, height)
         long_side = max(region[2] - region[0], region[3] - region[1])
         shrink = 2 ** max(0, math.floor(math.log2(long_side / side)))
         if image is not source:
@@ -85,8 +86,8 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
             with Image.open(source, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
                 yield _within_limit(image)
     except UnidentifiedImageError:
-        assert isinstance(source, str | os.PathLike)
-        raise ImageError(_what_it_is(Path(source))) from None
+        assert not isinstance(source, np.ndarray | Image.Image)
+        raise ImageError(_what_it_is(source)) from None
     except Image.DecompressionBombError:
         raise ImageError(_TOO_LARGE) from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -103,8 +104,9 @@ def _within_limit(image: Image.Image) -> Image.Image:
     return image
 
 
-def _what_it_is(path: Path) -> str:
-    with path.open("rb") as file:
+def _what_it_is(source: StrPath | BinaryIO) -> str:
+    with Path(source).open("rb") if isinstance(source, str | PathLike) else nullcontext(source) as file:
+        file.seek(0)
         start = file.read(64)
     if not start:
         return "empty file"
@@ -121,7 +123,7 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
     return (image.height, image.width) if turned else image.size
 
 
-def _clipped(box: Box, width: int, height: int) -> Box:
+def clipped(box: Box, width: int, height: int) -> Box:
     x0, y0, x1, y1 = max(0, box[0]), max(0, box[1]), min(width, box[2]), min(height, box[3])
     if x1 - x0 < 1 or y1 - y0 < 1:
         raise ImageError(f"a box lies outside the {width}×{height} picture")

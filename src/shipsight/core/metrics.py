@@ -71,10 +71,23 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, clas
     return score, (min(float(low), at_most), max(float(high), at_least))
 
 
+def paired_change(gains: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[float, Interval]:
+    """The change in macro accuracy, from each photo's gain of -1, 0 or 1."""
+    weights = balancing_weights(labels) / len(labels)
+    change = float(weights @ gains)
+    variance = (np.bincount(groups, weights * (gains - change)) ** 2).sum()
+    # One imagined gain and one loss, so that two models which happen to agree on a few photos aren't called equal.
+    half = _Z * np.sqrt(variance + 2 / _independent_trials(groups, weights) ** 2)
+    return change, (max(-1.0, change - half), min(1.0, change + half))
+
+
+def confidence_bins(confidence: np.ndarray, bins: int = 10) -> np.ndarray:
+    return np.minimum((confidence * bins).astype(int), bins - 1)
+
+
 def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
     """The gap between confidence and accuracy, averaged over equal-width bins by their share of the photos."""
-    bin_of = np.minimum((confidence * bins).astype(int), bins - 1)
-    return float(np.abs(np.bincount(bin_of, confidence - correct)).sum() / len(confidence))
+    return float(np.abs(np.bincount(confidence_bins(confidence, bins), confidence - correct)).sum() / len(confidence))
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:

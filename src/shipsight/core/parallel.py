@@ -21,6 +21,7 @@ def map_ahead(
     items: Iterable[Item],
     threads: int | None = None,
     initializer: Callable[[], object] | None = None,
+    ahead: int = 2,
 ) -> Iterator[Result]:
     threads = threads or cores()
     pool = ThreadPoolExecutor(threads, initializer=initializer)
@@ -28,7 +29,7 @@ def map_ahead(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
+            if len(pending) > ahead * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
+from shipsight.core.words import duration, printable
+
 Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LINES = 30
@@ -47,27 +49,3 @@ class Progress:
 
 def _prints_to_terminal() -> bool:
     return Console().file.isatty()
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that a file's name can't drive the terminal."""
-    return "".join(
-        char if char.isprintable() or (char.isspace() and char > "\x9f") else ascii(char)[1:-1] for char in text
-    )
-
-
-def count(number: int, noun: str) -> str:
-    plural = "es" if noun.endswith(("s", "x")) else "s"
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
-
-
-def some(names: Iterable[object], most: int = 5) -> str:
-    """The first few of a list, for a message."""
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

@@ -1,5 +1,7 @@
 """What training, prediction and evaluation report. Each `--json` output is one of these."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 from shipsight.core.images import Box
@@ -24,16 +26,26 @@ class Prediction(BaseModel):
     unknown_score: float
     box: Box | None
     top: list[Candidate]
+    calibrated: bool = True
+
+
+class Scene(Prediction):
+    """Every detected vessel, the main one first. The other keys are its own, or the whole photo's if there is none."""
+
+    vessels: list[Prediction]
+
+
+Answer = Prediction | Unreadable
 
 
 class ClassEstimate(BaseModel):
     label: str
     photos: int
     groups: int
-    accuracy: float | None  # None where no photo of the class could be left out
-    interval: Interval | None
+    accuracy: float | None = None  # None where no photo of the class could be left out
+    interval: Interval | None = None
     too_few: bool
-    confused_with: str | None
+    confused_with: str | None = None
 
 
 class TrainingReport(BaseModel):
@@ -42,6 +54,7 @@ class TrainingReport(BaseModel):
     groups: int
     estimated_macro_accuracy: float | None
     interval: Interval | None
+    calibrated: bool = True
     basis: str
     per_class: list[ClassEstimate]
     # What follows describes one run and names the user's files, so it is not stored in the model.
@@ -67,6 +80,27 @@ class UntaughtClass(BaseModel):
     usually_called: str
 
 
+class Change(BaseModel):
+    """New accuracy less old, on the same photos."""
+
+    photos: int
+    old: float
+    new: float
+    change: float
+    interval: Interval
+    fixed: int
+    broken: int
+
+
+class Comparison(BaseModel):
+    verdict: Literal["better", "worse", "no clear difference"]
+    macro_accuracy: Change
+    per_class: dict[str, Change]
+    left_out: int  # photos that either model was trained on, with their groups
+    only_old: list[str]  # classes
+    only_new: list[str]
+
+
 class Evaluation(BaseModel):
     """The headline figures cover photos of classes that the model knows, and are None if there are none."""
 
@@ -83,5 +117,90 @@ class Evaluation(BaseModel):
     unseen_classes: list[UntaughtClass]
     trained_on: int
     macro_accuracy_on_new_photos: float | None = None
+    against: Comparison | None = None
     notes: list[str]
     unreadable: list[Unreadable]
+
+
+class ExportReport(BaseModel):
+    """The export beside the original. The accuracies are None unless labelled photos were given."""
+
+    int8: bool
+    megabytes: float
+    photos: int
+    on_drawings: bool
+    agreement: float  # the share of photos with the same label
+    macro_accuracy: float | None = None
+    original_macro_accuracy: float | None = None
+    photos_per_second: float
+    original_photos_per_second: float
+    unreadable: list[Unreadable] = []
+
+
+class LabelledPhoto(BaseModel):
+    path: str
+    label: str
+    split: str | None
+    box: Box | None
+
+
+class Suspect(LabelledPhoto):
+    suggested: str
+    suspicion: float  # the left-out probability of the suggestion, less that of the label
+
+
+class ClassCount(BaseModel):
+    label: str
+    train: int
+    val: int
+    test: int
+    groups: int
+
+
+class Proposal(BaseModel):
+    path: str
+    proposed: str
+    confidence: float
+    unknown: bool
+    worth: float  # Higher is more worth a person's time.
+    group: str | None = None
+
+
+class Audit(BaseModel):
+    photos: int
+    classes: list[ClassCount]
+    unreadable: list[Unreadable]
+    duplicates: list[list[LabelledPhoto]]  # byte for byte
+    near_duplicates: list[list[LabelledPhoto]]  # resized, mirrored or recompressed
+    leaks: list[list[LabelledPhoto]]  # groups that lie in more than one split
+    conflicts: list[list[LabelledPhoto]]  # copies with different labels
+    suspects: list[Suspect]  # likeliest first
+    proposals: list[Proposal] = []  # most worth labelling first
+    notes: list[str]
+
+    def findings(self) -> list[tuple[str, str, list[list[LabelledPhoto]]]]:
+        """Each kind's title, what to do about it, and its sets of photos."""
+        return [
+            ("Conflicting labels", "One picture has two labels. Keep the right one.", self.conflicts),
+            (
+                "Leaks between splits",
+                "Copies, or one group, lie in two splits. That flatters test figures.",
+                self.leaks,
+            ),
+            ("Duplicates", "The files are identical. Training already counts each set as one group.", self.duplicates),
+            ("Near-duplicates", "One is a resized, mirrored or recompressed copy of another.", self.near_duplicates),
+        ]
+
+
+class TrackRecord(BaseModel):
+    track: int
+    first_seen: float  # seconds from the start
+    last_seen: float
+    label: str
+    confidence: float
+    unknown: bool
+    unknown_score: float
+    looks: int
+    crop: str
+    source: str
+    time: str | None  # when it was first seen, in UTC, for a live source

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.progress import count
 from shipsight.core.results import Unreadable
+from shipsight.core.words import count
 from shipsight.data.examples import Dataset, Example
 
 MIN_BOX_SIDE = 8

@@ -29,6 +29,12 @@ class Example:
     group: str | None = None
     box: Box | None = None  # in the upright picture's pixels
     margin: float = 0.05  # kept around a box, as annotators often clip masts and bows
+    marks: tuple[Box | None, ...] = ()  # the object and its parts, where a benchmark marks them but cuts nothing out
+
+    @property
+    def marked(self) -> tuple[Box | None, ...]:
+        """The object's box and then its parts', as far as they are known."""
+        return self.marks or ((self.box,) if self.box and self.margin else ())
 
     @property
     def region(self) -> Box | None:

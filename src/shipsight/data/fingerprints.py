@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 from PIL import ExifTags, Image
 
-from shipsight.core.errors import ImageError
+from shipsight.core.errors import ImageError, ShipsightError
 from shipsight.core.images import load_photo
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
@@ -70,6 +70,13 @@ def fingerprint_all(dataset: Dataset, progress: Progress) -> list[Fingerprint]:
     pairs = zip(dataset.examples, results, strict=True)
     dataset.examples = [example for example, result in pairs if isinstance(result, Fingerprint)]
     return [result for result in results if isinstance(result, Fingerprint)]
+
+
+def fingerprint_some(dataset: Dataset, progress: Progress) -> list[Fingerprint]:
+    """The same, but refuses a data set of which nothing can be read."""
+    if fingerprints := fingerprint_all(dataset, progress):
+        return fingerprints
+    raise ShipsightError(f"no photo could be read; {dataset.unreadable[0].path}: {dataset.unreadable[0].error}")
 
 
 def sketches_of(fingerprints: list[Fingerprint]) -> np.ndarray:

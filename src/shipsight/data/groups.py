@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from shipsight.core.progress import count, some
+from shipsight.core.words import count, some
 from shipsight.data.examples import Example
 from shipsight.data.fingerprints import Fingerprint, sketches_of
 
@@ -50,7 +50,7 @@ def assign_groups(examples: list[Example], fingerprints: list[Fingerprint], copi
         *_bursts(examples, fingerprints),
         *_video_frames(examples, fingerprints),
     ]
-    return _components(pairs, len(examples))
+    return components(pairs, len(examples))
 
 
 def describe_overlaps(examples: list[Example], copies: list[Pair], groups: np.ndarray) -> list[str]:
@@ -62,7 +62,7 @@ def describe_overlaps(examples: list[Example], copies: list[Pair], groups: np.nd
         )
     conflicts = [
         f"{first.path} ({first.label}) and {second.path} ({second.label})"
-        for first, second in _mixed(examples, _components(copies, len(examples)), [item.label for item in examples])
+        for first, second in _mixed(examples, components(copies, len(examples)), [item.label for item in examples])
     ]
     if conflicts:
         notes.append(f"The same photo has two labels in {count(len(conflicts), 'case')}: {some(conflicts, 3)}.")
@@ -78,7 +78,7 @@ def describe_overlaps(examples: list[Example], copies: list[Pair], groups: np.nd
     return notes
 
 
-def _components(pairs: list[Pair], size: int) -> np.ndarray:
+def components(pairs: list[Pair], size: int) -> np.ndarray:
     first, second = np.array(pairs, int).reshape(-1, 2).T
     return connected_components(coo_array((np.ones(len(first)), (first, second)), (size, size)), directed=False)[1]
 

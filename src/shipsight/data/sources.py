@@ -1,13 +1,12 @@
 """Works out what kind of data set a path holds, and reads it."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import StrPath, children, images_under, is_image_name
-from shipsight.core.progress import count, some
+from shipsight.core.files import StrPath, as_paths, children, images_under, is_image_name
+from shipsight.core.words import count, some
 from shipsight.data.coco import find_coco, read_coco
 from shipsight.data.examples import Dataset, Example, Split, split_named
 from shipsight.data.labels import unify_labels
@@ -16,7 +15,7 @@ from shipsight.data.tables import TABLE_SUFFIXES, read_table
 from shipsight.data.voc import find_voc, read_voc
 from shipsight.data.yolo import YAML_SUFFIXES, find_yolo, read_yolo
 
-Sources = StrPath | Sequence[StrPath]
+Sources = StrPath | Sequence[StrPath] | Dataset
 
 MAX_EXAMPLES = 200_000
 _PHOTO_FOLDERS = ("images", "img", "imgs", "photos")
@@ -24,7 +23,9 @@ _PHOTO_FOLDERS = ("images", "img", "imgs", "photos")
 
 def read_sources(sources: Sources, images: StrPath | None = None, classes: Iterable[str] = ()) -> Dataset:
     """Reads and joins data sets. Labels that match one of `classes` take its spelling."""
-    paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    if isinstance(sources, Dataset):
+        return Dataset(list(sources.examples), list(sources.notes), list(sources.unreadable))
+    paths = as_paths(sources)
     if not paths:
         raise ShipsightError("no data given; name a folder of class folders, a table or a set of boxes")
     if images is not None and not Path(images).is_dir():

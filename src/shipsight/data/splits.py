@@ -26,12 +26,12 @@ def members_of(groups: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
 
 
-def balanced_sample(labels: np.ndarray, size: int) -> np.ndarray:
+def balanced_sample(labels: np.ndarray, size: int, most_each: float = np.inf) -> np.ndarray:
     """Up to `size` positions, taking each class's earliest examples in turn."""
     turn = np.empty(len(labels), int)
     for members in members_of(labels):
         turn[members] = np.arange(len(members))
-    return np.sort(np.argsort(turn, kind="stable")[:size])
+    return np.sort(np.argsort(turn, kind="stable")[: min(size, (turn < most_each).sum())])
 
 
 def learnable_without_group(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -39,5 +39,5 @@ def learnable_without_group(labels: np.ndarray, groups: np.ndarray) -> np.ndarra
     return groups_per_class(labels, groups)[labels] > 1
 
 
-def groups_per_class(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
+def groups_per_class(labels: np.ndarray, groups: np.ndarray, classes: int = 0) -> np.ndarray:
+    return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0], minlength=classes)

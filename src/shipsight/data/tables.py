@@ -9,8 +9,9 @@ from pathlib import Path
 
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.files import is_image_name, locate, read_bytes, read_text
-from shipsight.core.progress import count, some
 from shipsight.core.results import Unreadable
+from shipsight.core.sheets import from_cell
+from shipsight.core.words import count, some
 from shipsight.data.boxes import BoxCollector
 from shipsight.data.examples import Dataset, Example, Split, split_named
 
@@ -30,7 +31,7 @@ _ROWS_TO_INSPECT = 50
 
 
 def read_table(table: Path, images: Path | None = None) -> Dataset:
-    rows = _rows(table)
+    rows = [[from_cell(cell) for cell in row] for row in read_rows(table)]
     first = next((number for number, row in enumerate(rows) if _names_an_image(row)), None)
     if first is None:
         raise ShipsightError(f"{table} has no column of image file names (such as photos/1.jpg)")
@@ -76,7 +77,7 @@ def _names_an_image(row: Row) -> bool:
     return sum(map(bool, row)) > 1 and any(map(is_image_name, row))
 
 
-def _rows(table: Path) -> list[Row]:
+def read_rows(table: Path) -> list[Row]:
     if table.suffix.lower() == ".xlsx":
         return _sheet_rows(table)
     text = read_text(table)
@@ -117,6 +118,11 @@ def _sheet_rows(table: Path) -> list[Row]:
 def _columns(table: Path, header: Row, sample: list[Row]) -> dict[str, int]:
     """Which column plays each role: by its heading, or else by what it holds."""
     headings = [re.sub(r"[\W_]", "", heading).lower() for heading in header]
+    if "unknownscore" in headings:
+        raise ShipsightError(
+            f"{table} holds a model's answers, which nobody has confirmed; "
+            "check its labels, then delete its unknown_score column"
+        )
     columns = {}
     for role, names in _HEADERS.items():
         name = next((name for name in names.split() if name in headings), None)
@@ -136,6 +142,7 @@ def _columns(table: Path, header: Row, sample: list[Row]) -> dict[str, int]:
         columns["path"] = with_images[0]
     if "label" not in columns:
         rest = [column for column in cells if column not in with_images and column not in columns.values()]
+        rest = [column for column in rest if not "".join(headings[column : column + 1]).startswith("proposed")]
         splits = [column for column in rest if all(map(split_named, cells[column]))]
         if len(rest) == 2 and len(splits) == 1:
             columns.setdefault("split", splits[0])

@@ -10,7 +10,9 @@ from shipsight.data.examples import Dataset, Example, Split, split_named
 
 
 def find_voc(folder: Path) -> list[Path]:
-    inside = [path for path in children(folder) if path.name.lower() in ("annotations", "labels") and path.is_dir()]
+    inside = [
+        path for path in children(folder) if path.name.lower() in ("annotations", "labels", "images") and path.is_dir()
+    ]
     files = [path for place in (folder, *inside) for path in children(place) if path.suffix.lower() == ".xml"]
     return files if any(b"<bndbox" in read_bytes(file) for file in files) else []
 

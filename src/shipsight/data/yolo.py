@@ -1,5 +1,7 @@
 """YOLO boxes and polygons: a text file per photo, and class names in data.yaml or classes.txt."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -47,7 +49,7 @@ def read_yolo(config: Path, within: Path | None = None) -> Dataset:
             where = f"{label_file}, line {number}"
             index, *values = numbers(row, where)
             name = names.get(f"{index:g}")
-            if not isinstance(name, str) or not name.strip():
+            if not isinstance(name, str) or not name.strip() or re.search("[\ud800-\udfff]", name):
                 raise ShipsightError(f"{where}: class {row[0]} has no name in {config}")
             x0, y0, x1, y1 = _corners(values, where)
             boxes.add(Example(photo, name, split), (x0 * width, y0 * height, x1 * width, y1 * height), where)
@@ -60,7 +62,7 @@ def _settings(config: Path) -> dict[str, Any]:
     try:
         # BaseLoader builds only strings, lists and dicts, so classes named `no` or `007` keep their text.
         settings = yaml.load(read_text(config), yaml.BaseLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise ShipsightError(f"{config} is not valid YAML: {first_line(error)}") from None
     if not isinstance(settings, dict) or not isinstance(settings.get("names"), list | dict):
         raise ShipsightError(f"{config} has no list of class `names`")
@@ -102,7 +104,8 @@ def _find(place: str, root: Path, base: str) -> Path | None:
     parts = [part for part in path.parts if part not in ("..", path.anchor)]
     tails = [root.joinpath(*parts[start:]) for start in range(max(1, len(parts) - 1))]
     candidates = [*tails[:1], root / base / path, root / path, *tails[1:]]
-    return next((candidate for candidate in candidates if candidate.exists()), None)
+    # Unlike Path.exists, this answers False for a name that is too long.
+    return next((candidate for candidate in candidates if os.path.exists(candidate)), None)  # noqa: PTH110
 
 
 def _label_file(photo: Path) -> Path:

@@ -7,25 +7,14 @@ from torch import Tensor
 
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.methods.gradient import gradient_method
-from shipsight.nn.backbones import build_backbone
 from shipsight.nn.classifier import Body, Features
 from shipsight.training.pretrained import Weights
-from shipsight.training.settings import GradientConfig
+from shipsight.training.settings import AnyBackboneConfig
 from shipsight.training.stages import tuning_stage
 
 
-class FinetuneConfig(GradientConfig):
-    backbone: str = "resnet50.a1_in1k"
-
-    def usual_rate(self) -> float:
-        # Without batch norm to absorb it, a ResNet's rate wrecks pretrained features in a few steps.
-        with torch.device("meta"):
-            layers = build_backbone(self.backbone).modules()
-        return 1 if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in layers) else 0.05
-
-
 class Plain(Body):
-    def __init__(self, config: FinetuneConfig, backbone: Any, _: Weights) -> None:
+    def __init__(self, config: AnyBackboneConfig, backbone: Any, classes: int, _: Weights) -> None:
         super().__init__()
         assert config.size
         width, height = config.size
@@ -42,15 +31,16 @@ class Plain(Body):
             ) from None
 
     def forward(self, batch: Tensor) -> Features:
-        vector = self.backbone(batch)
-        return Features(vector, vector)
+        maps = self.backbone.forward_features(batch)
+        vector = self.backbone.forward_head(maps)
+        convolutional = maps.ndim == 4 and not hasattr(self.backbone, "patch_embed")
+        return Features(vector, vector, (maps,) if convolutional else ())
 
 
 FINETUNE = gradient_method(
     "finetune",
     "Any timm backbone, plainly tuned. The control in comparisons.",
-    FinetuneConfig,
-    lambda config: build_backbone(config.backbone),
+    AnyBackboneConfig,
     Plain,
     lambda network, config, job: [tuning_stage(network, config, [network.body])],
 )

@@ -1,37 +1,50 @@
 """What the methods on the gradient loop share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
+
+from torch import nn
 
 from shipsight.methods.method import Method
-from shipsight.nn.classifier import Body, Classifier
+from shipsight.nn.backbones import build_backbone
+from shipsight.nn.classifier import Body, Classifier, ScoringBody
 from shipsight.nn.head import Head
+from shipsight.nn.trunk import Trunk
 from shipsight.training.job import Evidence, Job
 from shipsight.training.pretrained import Weights
-from shipsight.training.settings import GradientConfig
+from shipsight.training.settings import ConvolutionalConfig, GradientConfig
 from shipsight.training.stages import Stage
 
 Settings = TypeVar("Settings", bound=GradientConfig)
+Stages = Callable[[Classifier, Settings, Job], list[Stage]]
+
+
+class OwnLossConfig(ConvolutionalConfig):
+    """For a method whose losses are part of its definition."""
+
+    loss: Literal["softmax"] = "softmax"
 
 
 def gradient_method(
     name: str,
     summary: str,
     config: type[Settings],
-    backbone: Callable[[Settings], Any],
-    body: Callable[[Settings, Any, Weights], Body],
-    stages: Callable[[Classifier, Settings, Job], list[Stage]],
+    body: Callable[[Settings, Any, int, Weights], Body],
+    stages: Stages[Settings],
 ) -> Method[Settings, Classifier]:
-    """`backbone` builds a timm model, `body` builds on it once it has its weights, and `stages` say how to train."""
+    """`body` builds on a timm backbone that has its weights, for a number of classes. `stages` say how to train."""
 
     def network(settings: Settings, classes: int, weights: Weights) -> Classifier:
         assert settings.size
-        base = backbone(settings)
+        base = build_backbone(settings.backbone)
         if settings.pretrained:
             weights.fill_backbone(base)
-        built = body(settings, base, weights)
-        head = Head(built.width, classes, settings.loss, settings.margin, settings.scale)
-        return Classifier(built, head, settings.size, base)
+        built = body(settings, base, classes, weights)
+        if isinstance(built, ScoringBody):
+            return Classifier(built, nn.Identity(), settings.size, base)
+        return Classifier(
+            built, Head(built.width, classes, settings.loss, settings.margin, settings.scale), settings.size, base
+        )
 
     def fit(network: Classifier, settings: Settings, job: Job) -> Evidence:
         from shipsight.training.loop import Trainer  # Predicting shouldn't wait for accelerate to import.
@@ -39,3 +52,16 @@ def gradient_method(
         return Trainer(network, settings, job, stages(network, settings, job)).run()
 
     return Method(name, summary, config, network, fit)
+
+
+def trunk_method(
+    name: str,
+    summary: str,
+    config: type[Settings],
+    body: Callable[[Settings, Trunk, int], Body],
+    stages: Stages[Settings],
+) -> Method[Settings, Classifier]:
+    """For a method that works on the feature maps of any convolutional backbone."""
+    return gradient_method(
+        name, summary, config, lambda given, base, classes, _: body(given, Trunk(base), classes), stages
+    )

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, field_serializer, model_validator
+from pydantic import Field, model_validator
 from timm.models import VGG
 from torch import Tensor, nn
 
@@ -21,7 +20,7 @@ from shipsight.nn.inception import SHARED_STAGES, inception_branch, vgg_branch
 from shipsight.training.augment import Augmentation
 from shipsight.training.job import Job
 from shipsight.training.pretrained import Weights
-from shipsight.training.settings import GradientConfig, OptimizerName
+from shipsight.training.settings import GradientConfig, LocalPath, OptimizerName
 from shipsight.training.stages import Inputs, Stage, classifier_stage, tuning_stage
 
 _IMITATION_RATE = 5e-3
@@ -40,6 +39,7 @@ class BcnnConfig(GradientConfig):
         "schedule": "constant",
     }
     EFFORT: ClassVar[float] = 0.2
+    BACKBONES: ClassVar[str] = "^vgg"
     BRANCHES: ClassVar[tuple[str, ...]] = ("vgg",)
 
     backbone: str = "vgg16.tv_in1k"
@@ -69,12 +69,8 @@ class InceptionConfig(BcnnConfig):
     BRANCHES: ClassVar[tuple[str, ...]] = ("inception",)
 
     stacks: int = Field(2, ge=1, le=2)
-    inception_weights: Path | None = None  # a model made by `shipsight pretrain`
+    inception_weights: LocalPath = None  # a model made by `shipsight pretrain`
     imitation_epochs: float = Field(20, gt=0)  # used when there are no such weights
-
-    @field_serializer("inception_weights")
-    def _name_only(self, path: Path | None) -> str | None:
-        return path.name if path else None
 
 
 class ProposedConfig(InceptionConfig):
@@ -94,16 +90,9 @@ class PretrainConfig(InceptionConfig):
     imitation_epochs: float = Field(5, gt=0)
 
 
-def _vgg(config: BcnnConfig) -> VGG:
-    if not config.backbone.startswith("vgg"):
+def _body(pooling: Callable[..., Body], config: BcnnConfig, backbone: Any, classes: int, weights: Weights) -> Body:
+    if not isinstance(backbone, VGG):
         raise ShipsightError(f"the bilinear methods need a VGG backbone, not {config.backbone}")
-    # Nine tenths of VGG's weights are in dense layers that no branch uses.
-    vgg = build_backbone(config.backbone, mlp_ratio=1 / 4096)
-    del vgg.pre_logits
-    return vgg
-
-
-def _body(pooling: Callable[..., Body], config: BcnnConfig, backbone: Any, weights: Weights) -> Body:
     branches = {"vgg": vgg_branch(backbone)}
     if isinstance(config, InceptionConfig):
         branches["inception"] = inception_branch(branches["vgg"], config.stacks)
@@ -119,7 +108,7 @@ def _stages(network: Classifier, config: BcnnConfig, job: Job) -> list[Stage]:
         tuning_stage(network, config, [network.body]),
     ]
     if isinstance(config, InceptionConfig) and config.pretrained and not config.inception_weights:
-        teacher = _vgg(config)
+        teacher = build_backbone(config.backbone)
         job.weights.fill_backbone(teacher)
         student: Any = network.body.get_submodule("branches.inception")
         stages.insert(0, _imitation(vgg_branch(teacher).to(job.device), student, config.imitation_epochs))
@@ -154,7 +143,7 @@ def _imitation(teacher: nn.Sequential, student: nn.Sequential, epochs: float) ->
 
 
 INCEPTION_BCNN, BCNN, BCNN_I, BCNN_II, INCEPTION = (
-    gradient_method(name, summary, config, _vgg, partial(_body, pooling), _stages)
+    gradient_method(name, summary, config, partial(_body, pooling), _stages)
     for name, summary, config, pooling in [
         (
             "inception-bcnn",

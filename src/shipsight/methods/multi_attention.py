@@ -1,7 +1,7 @@
 """The first paper (Guo et al., 2020): a ResNet with channel and spatial gates, frozen early blocks and N-pair loss."""
 
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 from timm.models import ResNet
@@ -9,7 +9,6 @@ from torch import nn
 
 from shipsight.core.errors import ShipsightError
 from shipsight.methods.gradient import gradient_method
-from shipsight.nn.backbones import build_backbone
 from shipsight.nn.classifier import Classifier
 from shipsight.nn.gated_resnet import GatedResNet
 from shipsight.nn.gates import ChannelGate, SpatialGate
@@ -23,6 +22,8 @@ _BLOCKS = 5
 
 
 class AttentionConfig(GradientConfig):
+    BACKBONES: ClassVar[str] = "^(wide_|se)?resne"
+
     backbone: str = "resnet50.a1_in1k"
     loss: LossName = "n-pair"
     frozen_blocks: int = Field(default_factory=lambda given: 3 if given.get("pretrained") else 0, ge=0, le=_BLOCKS)
@@ -47,14 +48,10 @@ class SpatialConfig(AttentionConfig):
     attention: Literal["spatial"] = "spatial"
 
 
-def _resnet(config: AttentionConfig) -> ResNet:
-    resnet = build_backbone(config.backbone)
+def _body(config: AttentionConfig, resnet: Any, classes: int, _: Weights) -> GatedResNet:
     if not isinstance(resnet, ResNet):
         raise ShipsightError(f"the attention methods need a ResNet backbone, not {config.backbone}")
-    return resnet
 
-
-def _body(config: AttentionConfig, resnet: Any, _: Weights) -> GatedResNet:
     def gates(kinds: list[str], channels: int) -> list[nn.Module]:
         summed, gain = config.spatial_join == "sum", config.gate_gain
         made = {"channel": lambda: ChannelGate(channels, gain), "spatial": lambda: SpatialGate(summed, gain)}
@@ -74,7 +71,7 @@ def _stages(network: Classifier, config: AttentionConfig, _: Job) -> list[Stage]
 
 
 MULTI_ATTENTION, CA_RES, SA_RES = (
-    gradient_method(name, summary, config, _resnet, _body, _stages)
+    gradient_method(name, summary, config, _body, _stages)
     for name, summary, config in [
         (
             "multi-attention",

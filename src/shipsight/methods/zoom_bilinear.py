@@ -1,35 +1,51 @@
 """The default method: a frozen DINOv2 that glances and zooms, covariance pooling, and ridge regression."""
 
+from dataclasses import replace
+from typing import ClassVar, Literal, Self
+
+import numpy as np
 import torch
 from pydantic import Field
 from timm.models import VisionTransformer
 from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
-from shipsight.data.splits import balanced_sample
+from shipsight.data.splits import balanced_sample, learnable_without_group
 from shipsight.methods.method import Method
 from shipsight.nn.backbones import build_backbone
-from shipsight.nn.zoom import Sighting, ZoomNetwork
-from shipsight.training.cache import FeatureCache
-from shipsight.training.devices import fastest_precision, run_over
-from shipsight.training.job import MEMORY_SIZE, Evidence, Job, Sample, groups_of, labels_of
+from shipsight.nn.duo import DuoNetwork
+from shipsight.nn.locate import opened_out
+from shipsight.nn.siglip import build_siglip
+from shipsight.nn.zoom import ZoomNetwork
+from shipsight.training import siglip
+from shipsight.training.job import MEMORY_SIZE, Evidence, Job, groups_of, labels_of
 from shipsight.training.pretrained import Weights
-from shipsight.training.ridge import fit_ridge
-from shipsight.training.settings import Config
+from shipsight.training.ridge import EXACT_LIMIT, FALLBACK_TEMPERATURE, fit_ridge
+from shipsight.training.settings import Config, LocalPath
+from shipsight.training.sightings import describe_samples
+from shipsight.training.temperature import fit_temperature
 
-# Raise this whenever image loading or `ZoomNetwork.sight` changes its result: it is part of the cache key.
-_SIGHTING_VERSION = 1
-_AXES_PHOTOS = 256
-_WHITENING = 0.3
-# Ridge scores lie between about 0 and 1.
-_FALLBACK_TEMPERATURE = 0.2
+_TRUSTS = (0, 0.125, 0.25, 0.5, 1, 2)
 
 
 class ZoomConfig(Config):
+    BACKBONES: ClassVar[str] = "dinov2"
+
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
-    glance_tokens: int = Field(270, ge=16, le=1369)
-    zoom_tokens: int = Field(216, ge=16, le=1369)
+    quality: Literal["fast", "best"] = "fast"
+    glance_tokens: int = Field(
+        default_factory=lambda given: 600 if given.get("quality") == "best" else 270, ge=16, le=1369
+    )
+    zoom_tokens: int = Field(
+        default_factory=lambda given: 480 if given.get("quality") == "best" else 216, ge=16, le=1369
+    )
     axes: int = Field(96, ge=4, le=128)
+    siglip_weights: LocalPath = None
+
+    def fitted_to(self, job: Job) -> Self:
+        if self.quality == "best" and len(job.train) > EXACT_LIMIT:
+            raise ShipsightError(f"--quality best takes up to {EXACT_LIMIT:,} photos; with more, use --quality fast")
+        return self
 
 
 def _network(config: ZoomConfig, classes: int, weights: Weights) -> ZoomNetwork:
@@ -37,17 +53,38 @@ def _network(config: ZoomConfig, classes: int, weights: Weights) -> ZoomNetwork:
     if not isinstance(vit, VisionTransformer) or "dinov2" not in config.backbone or vit.num_prefix_tokens != 1:
         raise ShipsightError(f"zoom-bilinear needs a DINOv2 backbone without registers, not {config.backbone}")
     weights.fill_backbone(vit)
-    return ZoomNetwork(vit, classes, config.glance_tokens, config.zoom_tokens, config.axes)
+    shape = classes, config.glance_tokens, config.zoom_tokens, config.axes
+    if config.quality == "fast":
+        return ZoomNetwork(vit, *shape)
+    tower = build_siglip()
+    weights.fill_siglip(tower, config.siglip_weights)
+    return DuoNetwork(vit, tower, *shape)
 
 
 def _fit(network: ZoomNetwork, config: ZoomConfig, job: Job) -> Evidence:
-    return fit_classifier(network, _features(network, config, job), job)
+    if isinstance(network, DuoNetwork):
+        network.names.copy_(siglip.embed_names(job.classes, config.siglip_weights, job.device))
+    features, summaries, found = describe_samples(network, job)
+    boxes = opened_out(found, torch.tensor([0.0, 0.0, 1.0, 1.0])).numpy()
+    if not isinstance(network, DuoNetwork):
+        return replace(fit_classifier(network, features, job), boxes=boxes)
+
+    first, second = features[:, : network.gist.stop], features[:, network.gist.stop :]
+    spreads = [part[: len(job.train)].float().var(0).sum().clamp(min=1e-6).sqrt() for part in (first, second)]
+    network.balance.copy_(spreads[0] / spreads[1])
+    second *= float(network.balance)
+    evidence = fit_classifier(network, features, job)
+    prior = network.by_name(summaries.to(job.device)).cpu()
+    trust = _trust_in_names(evidence, prior, len(job.train))
+    network.trust.fill_(trust)
+    job.progress.say("The class names help, so they count too." if trust else "The class names don't help here.")
+    return replace(evidence, scores=evidence.scores + trust * prior, boxes=boxes)
 
 
 def fit_classifier(network: ZoomNetwork, features: Tensor, job: Job) -> Evidence:
     """`features` describe the training samples and then the validation samples."""
     labels, trained = labels_of(job.train), len(job.train)
-    ridge = fit_ridge(features[:trained], labels, groups_of(job.train), job.seed)
+    ridge = fit_ridge(features[:trained], labels, groups_of(job.train), job.seed, job.score_all)
     network.classifier.load_state_dict({"weight": ridge.weight, "bias": ridge.bias})
     remembered = balanced_sample(labels, MEMORY_SIZE)
     return Evidence(
@@ -57,53 +94,19 @@ def fit_classifier(network: ZoomNetwork, features: Tensor, job: Job) -> Evidence
         remembered=[job.train[index] for index in remembered],
         memory=features[remembered],
         basis=ridge.basis + (", and on the validation split" if job.val else ""),
-        fallback_temperature=_FALLBACK_TEMPERATURE,
+        fallback_temperature=FALLBACK_TEMPERATURE,
     )
 
 
-@torch.no_grad()
-def _features(network: ZoomNetwork, config: ZoomConfig, job: Job) -> Tensor:
-    """Fits the principal axes, then describes the training and validation samples."""
-    precision = fastest_precision(job.device)
-    network.to(job.device).eval().use_precision(precision)
-    cache = FeatureCache(
-        repr((_SIGHTING_VERSION, job.weights.digest, config.glance_tokens, config.zoom_tokens, precision))
-    )
-    samples = job.train + job.val
-    if cached := cache.keep([sample.digest for sample in samples]):
-        job.progress.say(f"Reusing cached features for {cached:,} of {len(samples):,} examples.")
-    held: dict[str, Sighting] = {}
-
-    def load(sample: Sample) -> tuple[str, Sighting | Tensor]:
-        stored = held[sample.digest]._asdict() if sample.digest in held else cache.get(sample.digest)
-        return sample.digest, Sighting(**stored) if stored else sample.pixels(network.working_side)
-
-    def sight(batch: list[tuple[str, Sighting | Tensor]]) -> list[Sighting]:
-        fresh = {digest: item.to(job.device) for digest, item in batch if isinstance(item, Tensor)}
-        ready = {digest: item for digest, item in batch if isinstance(item, Sighting)}
-        if fresh:
-            seen = network.sight(list(fresh.values()))
-            # Rounded as the cache stores them, so that warm and cold runs give the same model.
-            seen = seen._replace(tokens=seen.tokens.half())
-            for row, digest in enumerate(fresh):
-                ready[digest] = Sighting(*(part[row : row + 1].cpu() for part in seen))
-                cache.put(digest, ready[digest]._asdict())
-        return [ready[digest] for digest, _ in batch]
-
-    def describe(batch: list[tuple[str, Sighting | Tensor]]) -> list[Tensor]:
-        together = Sighting(*(torch.cat(parts).to(job.device) for parts in zip(*sight(batch), strict=True)))
-        return list(network.describe(together).cpu())
-
-    few = [job.train[index] for index in balanced_sample(labels_of(job.train), _AXES_PHOTOS)]
-    sightings = job.progress.track(run_over(few, load, sight, job.device), "Looking at photos", len(few))
-    held.update({sample.digest: sighting for sample, sighting in zip(few, sightings, strict=True)})
-    network.pooling.fit([held[sample.digest].tokens[0] for sample in few], _WHITENING)
-
-    features = torch.empty(len(samples), network.classifier.in_features, dtype=torch.float16)
-    described = job.progress.track(run_over(samples, load, describe, job.device), "Describing photos", len(samples))
-    for row, description in enumerate(described):
-        features[row] = description
-    return features
+def _trust_in_names(evidence: Evidence, prior: Tensor, trained: int) -> float:
+    """The prior's weight with the least log loss on left-out training photos."""
+    labels, groups = labels_of(evidence.samples[:trained]), groups_of(evidence.samples[:trained])
+    scores, guesses = evidence.scores[:trained].numpy(), prior[:trained].numpy()
+    fair = learnable_without_group(labels, groups)
+    if not fair.any():
+        # With one photo a class, all there is to go on is whether the names get those right.
+        return float(np.mean(guesses.argmax(1) == labels) > 0.75)
+    return min(_TRUSTS, key=lambda trust: fit_temperature((scores + trust * guesses)[fair], labels[fair])[1])
 
 
 ZOOM_BILINEAR = Method(

@@ -21,7 +21,7 @@ class Bilinear(Body):
     def forward(self, batch: Tensor) -> Features:
         maps = [branch(batch) for branch in self.branches.values()]
         summary = torch.cat([nn.functional.normalize(item.float().mean((2, 3)), dim=1) for item in maps], dim=1)
-        return Features(bilinear_pool(maps[0], maps[-1]), summary)
+        return Features(bilinear_pool(maps[0], maps[-1]), summary, tuple(maps))
 
 
 class Averaged(Body):
@@ -35,5 +35,6 @@ class Averaged(Body):
 
     def forward(self, batch: Tensor) -> Features:
         (branch,) = self.branches.values()
-        vector = branch(batch).mean((2, 3))
-        return Features(vector, vector)
+        maps = branch(batch)
+        vector = maps.mean((2, 3))
+        return Features(vector, vector, (maps,))

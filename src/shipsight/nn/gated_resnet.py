@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from shipsight.nn.classifier import Body, Features
+from shipsight.nn.gates import ChannelGate, Gate
 
 # Makes one stream's gates for a number of channels.
 Gating = Callable[[int], list[nn.Module]]
@@ -34,6 +35,20 @@ class GatedResNet(Body):
         self.width = resnet.num_features * len(self.streams)
 
     def forward(self, batch: Tensor) -> Features:
-        shared = self.base(batch)
-        vector = torch.cat([stream(shared).mean((2, 3)) for stream in self.streams], dim=1)
-        return Features(vector, vector)
+        shared, ends, attention = self.base(batch), [], {}
+        for stream in self.streams:
+            maps = shared
+            for layer in stream.children():
+                if not isinstance(layer, Gate):
+                    maps = layer(maps)
+                    continue
+                weights = layer.weights(maps)
+                maps, where = maps * weights, f"{maps.shape[1]} channels"
+                if isinstance(layer, ChannelGate):
+                    attention[f"Channel attention, {where}"] = weights.flatten(1)
+                    attention[f"After channel attention, {where}"] = maps.detach().mean(1)
+                else:
+                    attention[f"Spatial attention, {where}"] = weights[:, 0]
+            ends.append(maps)
+        vector = torch.cat([maps.mean((2, 3)) for maps in ends], dim=1)
+        return Features(vector, vector, tuple(ends), attention)

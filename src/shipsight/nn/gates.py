@@ -19,8 +19,11 @@ class Gate(nn.Module):
     def logits(self, maps: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def weights(self, maps: Tensor) -> Tensor:
+        return self.gain * self.logits(maps).sigmoid()
+
     def forward(self, maps: Tensor) -> Tensor:
-        return maps * (self.gain * self.logits(maps).sigmoid())
+        return maps * self.weights(maps)
 
 
 class ChannelGate(Gate):

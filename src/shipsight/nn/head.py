@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shipsight.nn.losses import additive_margin, angular_margin, multiplicative_margin, n_pair_loss
+from shipsight.nn.network import full_precision
 
 LossName = Literal["softmax", "n-pair", "am-softmax", "cosface", "arcface", "a-softmax"]
 
@@ -39,7 +39,7 @@ class Head(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         """Class scores, with no margin and no label."""
-        with torch.autocast(vectors.device.type, enabled=False):
+        with full_precision(vectors):
             if self.margin is None:
                 return self.linear(vectors.float())
             lengths = self.linear.weight.norm(dim=1).clamp(min=1e-12)
@@ -55,7 +55,7 @@ class Head(nn.Module):
 
     def loss(self, vectors: Tensor, labels: Tensor, step: int) -> Tensor:
         """For N-pair, the batch must alternate anchor and positive."""
-        with torch.autocast(vectors.device.type, enabled=False):
+        with full_precision(vectors):
             loss = F.cross_entropy(self.training_logits(vectors, labels, step), labels)
             if self.projection is not None:
                 embeddings = self.projection(vectors.float())

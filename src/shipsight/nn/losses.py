@@ -1,4 +1,4 @@
-"""Margins on the true class's cosine, and the N-pair loss."""
+"""Margins on the true class's cosine, the N-pair loss and the hinge loss."""
 
 import math
 
@@ -34,3 +34,10 @@ def n_pair_loss(anchors: Tensor, positives: Tensor) -> Tensor:
     """Row i of each is of class i, and no class repeats. Unnormalised, so their size is penalised."""
     matching = F.cross_entropy(anchors @ positives.T, torch.arange(len(anchors), device=anchors.device))
     return matching + _EMBEDDING_DECAY * (anchors.square().sum(1).mean() + positives.square().sum(1).mean())
+
+
+def hinge_loss(scores: Tensor, labels: Tensor) -> Tensor:
+    """One-versus-rest, with the true class counting as much as all the others."""
+    true = F.one_hot(labels, scores.shape[1]).bool()
+    lost = F.relu(1 - torch.where(true, scores, -scores).float())
+    return torch.where(true, lost, lost / (scores.shape[1] - 1)).sum(1).mean()

@@ -1,8 +1,10 @@
 """What every method's network takes and returns."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shipsight.core.images import WORKING_SIDE
@@ -12,6 +14,15 @@ class Output(NamedTuple):
     scores: Tensor  # batch × classes, uncalibrated
     embedding: Tensor  # batch × width; what novelty is measured in
     box: Tensor | None = None  # batch × 4, in fractions of the picture
+
+
+class Inspection(NamedTuple):
+    """One picture's output, with maps that each cover the whole picture."""
+
+    output: Output
+    evidence: Tensor | None  # for the likeliest class; None where the network can't say
+    attention: dict[str, Tensor]
+    channel_weights: dict[str, Tensor]
 
 
 class Network(nn.Module):
@@ -33,9 +44,24 @@ class Network(nn.Module):
     def forward(self, images: list[Tensor]) -> Output:
         raise NotImplementedError
 
+    def inspect(self, image: Tensor) -> Inspection:
+        return Inspection(self([image]), None, {}, {})
+
     def use_precision(self, dtype: torch.dtype) -> None:
         """Sets the type of the heavy arithmetic. The weights' values stay the same."""
         raise NotImplementedError
+
+
+def lead_of_best(scores: Tensor) -> Tensor:
+    """How far one picture's likeliest class is ahead of the average, which is what an evidence map explains."""
+    return scores.max() - scores.mean()
+
+
+def softened(evidence: Tensor) -> Tensor:
+    """A map's positive part, blurred by a cell: one cell's value is noisy, and its neighbours saw the same things."""
+    kernel = torch.tensor([1.0, 3.0, 1.0], device=evidence.device)
+    padded = F.pad(evidence.float().clamp(min=0)[None], (1, 1, 1, 1), mode="replicate")
+    return F.conv2d(padded, (kernel[:, None] * kernel)[None, None])[0]
 
 
 def cast_matrices(module: nn.Module, dtype: torch.dtype) -> None:
@@ -45,5 +71,9 @@ def cast_matrices(module: nn.Module, dtype: torch.dtype) -> None:
             layer.to(dtype)
 
 
-def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+def mixed_precision(device: torch.device, dtype: torch.dtype) -> AbstractContextManager:
+    return torch.autocast(device.type, dtype) if dtype == torch.bfloat16 else nullcontext()
+
+
+def full_precision(tensor: Tensor) -> torch.autocast:
+    return torch.autocast(tensor.device.type, enabled=False)

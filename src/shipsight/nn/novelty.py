@@ -34,6 +34,10 @@ class Novelty(nn.Module):
         variance, distance, _ = self._measure(embeddings)
         return variance, distance
 
+    def similarity(self, embeddings: Tensor) -> Tensor:
+        """The cosine with each remembered photo."""
+        return F.normalize(embeddings.float() - self.centre, dim=1) @ self.memory.T
+
     def without_own_group(self, embeddings: Tensor, groups: Tensor, remembered: Tensor) -> tuple[Tensor, Tensor]:
         """The same, had no photo of each embedding's group been remembered. `remembered` are the memory's groups."""
         variance, distance, similarity = self._measure(embeddings)
@@ -48,8 +52,7 @@ class Novelty(nn.Module):
         return variance, distance
 
     def _measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        centred = embeddings.float() - self.centre
         # The 1 is an intercept. Without it, the other centred photos would explain a left-out one exactly.
-        similarity = F.normalize(centred, dim=1) @ self.memory.T + 1
+        similarity = self.similarity(embeddings) + 1
         variance = 2 - ((similarity @ self.inverse) * similarity).sum(1)
-        return variance, (centred * self.gist).norm(dim=1), similarity
+        return variance, ((embeddings.float() - self.centre) * self.gist).norm(dim=1), similarity

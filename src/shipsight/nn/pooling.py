@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from shipsight.nn.network import full_precision
+
 
 def matrix_root(matrices: Tensor, steps: int = 6) -> Tensor:
     """The square root of symmetric positive matrices scaled to unit trace, by Newton-Schulz iteration."""
@@ -53,8 +55,12 @@ class CovariancePooling(nn.Module):
 def bilinear_pool(first: Tensor, second: Tensor) -> Tensor:
     """The mean outer product of two batch × channels × height × width maps, with signed root and L2 norm."""
     # Sums of products overflow half precision.
-    with torch.autocast(first.device.type, enabled=False):
+    with full_precision(first):
         first, second = first.float().flatten(2), second.float().flatten(2)
-        pooled = (first @ second.mT).flatten(1) / first.shape[2]
-        # A plain root has infinite slope at the exact zeros that ReLU gives.
-        return F.normalize(pooled * (pooled.abs() + 1e-6).rsqrt(), dim=1)
+        return rooted((first @ second.mT).flatten(1) / first.shape[2])
+
+
+def rooted(vectors: Tensor) -> Tensor:
+    """The signed square root, at unit length."""
+    # A plain root has infinite slope at the exact zeros that ReLU gives.
+    return F.normalize(vectors * (vectors.abs() + 1e-6).rsqrt(), dim=1)

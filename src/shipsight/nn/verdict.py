@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from shipsight.core.metadata import Calibration, Scale
-from shipsight.nn.network import Network
+from shipsight.nn.network import Network, Output
 from shipsight.nn.novelty import Novelty
 
 _FAR, _FAR_WEIGHT = 3.0, 3.0
@@ -14,7 +14,7 @@ _BLANK_SCORE = 100.0
 
 
 class Verdict(NamedTuple):
-    probabilities: Tensor  # batch × classes
+    logits: Tensor  # batch × classes, calibrated
     unknown_score: Tensor  # batch
     box: Tensor | None  # batch × 4, in fractions of the picture
 
@@ -30,6 +30,12 @@ def unknown_score(scores: Tensor, variance: Tensor, distance: Tensor, calibratio
     return standard(variance, calibration.variance) - standard(scores.amax(1), calibration.top_score) + far
 
 
+def _span(image: Tensor) -> Tensor:
+    """The widest range of levels in a channel. Every other row is plenty to tell a picture from none."""
+    levels = image[::2].permute(2, 0, 1).float()
+    return (levels.amax((1, 2)) - levels.amin((1, 2))).amax(0)
+
+
 class CalibratedNetwork(nn.Module):
     def __init__(self, network: Network, novelty: Novelty, calibration: Calibration) -> None:
         super().__init__()
@@ -38,11 +44,12 @@ class CalibratedNetwork(nn.Module):
         self.calibration = calibration
 
     def forward(self, images: list[Tensor]) -> Verdict:
-        scores, embedding, box = self.network(images)
+        return self.judge(images, self.network(images))
+
+    def judge(self, images: list[Tensor], output: Output) -> Verdict:
+        scores, embedding, box = output
         variance, distance = self.novelty(embedding)
-        probabilities = torch.softmax(scores / self.calibration.temperature, dim=1)
         # A covered lens or a dead feed must be flagged even by a network too weak to tell it from water.
-        spans = [(image.amax(0).float().amax(0) - image.amin(0).float().amin(0)).amax(0) for image in images]
-        blank = torch.stack(spans) < self.calibration.blank_below
+        blank = torch.stack(list(map(_span, images))) < self.calibration.blank_below
         strangeness = unknown_score(scores, variance, distance, self.calibration) + _BLANK_SCORE * blank
-        return Verdict(probabilities, strangeness, box)
+        return Verdict(scores / self.calibration.temperature, strangeness, box)

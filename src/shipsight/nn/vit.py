@@ -49,7 +49,7 @@ class PatchTransformer(nn.Module):
 def _class_attention(block: Any, tokens: Tensor) -> Tensor:
     attn, tokens = block.attn, block.norm1(tokens)
     to_query, to_key, _ = attn.qkv.weight.float().chunk(3)
-    query = F.linear(tokens[:, 0], to_query, attn.qkv.bias.float().chunk(3)[0]).unflatten(1, (attn.num_heads, -1))
+    query = F.linear(tokens[:, :1], to_query, attn.qkv.bias.float().chunk(3)[0]).view(len(tokens), attn.num_heads, -1)
     # One query needs no keys: carry it back through the key weights. The key bias cancels in the softmax.
     probe = torch.einsum("bhd,hdw->bhw", query * attn.scale, to_key.unflatten(0, (attn.num_heads, -1)))
     attention = (probe @ tokens.mT).softmax(-1)[..., 1:].mean(1)

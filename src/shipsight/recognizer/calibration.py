@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shipsight.core.metadata import Calibration, Scale
+from shipsight.core.metadata import Calibration, Preprocessing, Scale
 from shipsight.core.metrics import macro_accuracy, share_with_interval
 from shipsight.core.results import ClassEstimate, TrainingReport
 from shipsight.data.splits import groups_per_class
+from shipsight.nn.network import Network
 from shipsight.nn.novelty import Novelty
 from shipsight.nn.verdict import unknown_score
 from shipsight.training.job import Evidence, Sample, groups_of, labels_of
@@ -16,7 +17,7 @@ from shipsight.training.temperature import fit_temperature
 # Even with no errors, fewer independent photos than this leave a class's interval wider than 35 points.
 TOO_FEW = 8
 _STORED_SCORES = 999
-_BLANK_LEVELS = 12
+BLANK_LEVELS = 12
 
 
 def calibrate(evidence: Evidence, train: list[Sample], gist: slice, unknown_rate: float) -> tuple[Novelty, Calibration]:
@@ -36,7 +37,7 @@ def calibrate(evidence: Evidence, train: list[Sample], gist: slice, unknown_rate
         top_score=_scale(scores.amax(1)),
         variance=_scale(variance),
         distance=_scale(distance),
-        blank_below=min(_BLANK_LEVELS, min(sample.contrast for sample in train) / 2),
+        blank_below=min(BLANK_LEVELS, min(sample.contrast for sample in train) / 2),
         known_scores=[0],
         unknown_rate=unknown_rate,
     )
@@ -50,7 +51,8 @@ def estimate(evidence: Evidence, train: list[Sample], classes: list[str], method
     fair = _fairly_scored(evidence, train)
     labels, groups = labels_of(evidence.samples)[fair], groups_of(evidence.samples)[fair]
     predicted = evidence.scores.argmax(1).numpy()[fair]
-    photos, class_groups = np.bincount(labels_of(train)), groups_per_class(labels_of(train), groups_of(train))
+    photos = np.bincount(labels_of(train), minlength=len(classes))
+    class_groups = groups_per_class(labels_of(train), groups_of(train), len(classes))
 
     def of_class(index: int) -> ClassEstimate:
         own = labels == index
@@ -73,9 +75,15 @@ def estimate(evidence: Evidence, train: list[Sample], classes: list[str], method
         groups=len(np.unique(groups_of(train))),
         estimated_macro_accuracy=overall,
         interval=interval,
+        calibrated=fair.any(),
         basis=f"Estimated by {evidence.basis}. It assumes the same camera and conditions as these photos.",
         per_class=[of_class(index) for index in range(len(classes))],
     )
+
+
+def preprocessing_of(network: Network) -> Preprocessing:
+    mean, std = (part.flatten().tolist() for part in (network.mean, network.std))
+    return Preprocessing(working_side=network.working_side, mean=mean, std=std)
 
 
 def _fairly_scored(evidence: Evidence, train: list[Sample]) -> np.ndarray:
@@ -83,7 +91,8 @@ def _fairly_scored(evidence: Evidence, train: list[Sample]) -> np.ndarray:
     teaching: dict[int, set[int]] = {}
     for sample in train:
         teaching.setdefault(sample.label, set()).add(sample.group)
-    return np.array([teaching[sample.label] != {sample.group} for sample in evidence.samples]) & evidence.held_out
+    fair = [teaching.get(sample.label) != {sample.group} and not sample.guessed for sample in evidence.samples]
+    return np.array(fair) & evidence.held_out
 
 
 def _scale(values: Tensor) -> Scale:

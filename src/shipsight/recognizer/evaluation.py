@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from shipsight.core import metrics
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
-from shipsight.core.progress import Progress, count, some
-from shipsight.core.results import ClassResult, Evaluation, Prediction, Unreadable, UntaughtClass
+from shipsight.core.progress import Progress
+from shipsight.core.results import Answer, ClassResult, Evaluation, Unreadable, UntaughtClass
+from shipsight.core.words import count, some
 from shipsight.data.examples import Dataset, Split
-from shipsight.data.fingerprints import Fingerprint, fingerprint_all
+from shipsight.data.fingerprints import Fingerprint, fingerprint_some
 from shipsight.data.groups import assign_groups, find_copies
+from shipsight.data.labels import label_key
 from shipsight.data.sources import Sources, read_sources
 from shipsight.recognizer.seen import SeenPhotos
 
@@ -31,19 +35,39 @@ def examples_to_evaluate(
     dataset.examples = [example for example in dataset.examples if example.split in (chosen, None)]
     if len(dataset.examples) < listed:
         dataset.notes.append(f"Evaluated the {chosen} split.")
-    fingerprints = fingerprint_all(dataset, progress)
-    if not fingerprints:
-        raise ShipsightError(f"no photo could be read; {dataset.unreadable[0].path}: {dataset.unreadable[0].error}")
+    fingerprints = fingerprint_some(dataset, progress)
     return dataset, fingerprints
 
 
-def summarise(
-    dataset: Dataset,
-    fingerprints: list[Fingerprint],
-    answers: Iterable[Prediction | Unreadable],
-    classes: list[str],
-    seen: SeenPhotos,
-) -> Evaluation:
+@dataclass(frozen=True)
+class Scored:
+    """A model's answer for each example."""
+
+    dataset: Dataset
+    classes: list[str]
+    names: np.ndarray  # the true labels
+    outcomes: np.ndarray  # `predicted` is -1 for a photo that could not be read
+    groups: np.ndarray
+    trained_on: np.ndarray
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """-1 for a class that the model was never taught."""
+        index_of = {label_key(name): index for index, name in enumerate(self.classes)}
+        return np.array([index_of.get(label_key(name), -1) for name in self.names])
+
+    @cached_property
+    def taught(self) -> np.ndarray:
+        return (self.outcomes["predicted"] >= 0) & (self.labels >= 0)
+
+    @cached_property
+    def correct(self) -> np.ndarray:
+        return self.outcomes["predicted"] == self.labels
+
+
+def score(
+    dataset: Dataset, fingerprints: list[Fingerprint], answers: Iterable[Answer], classes: list[str], seen: SeenPhotos
+) -> Scored:
     index_of = {name: index for index, name in enumerate(classes)}
     outcomes = np.full(len(fingerprints), -1).astype(_OUTCOME)
     for position, answer in enumerate(answers):
@@ -51,13 +75,15 @@ def summarise(
             dataset.unreadable.append(answer)
         else:
             outcomes[position] = index_of[answer.label], answer.confidence, answer.unknown
-    answered = outcomes["predicted"] >= 0
     names = np.array([example.label for example in dataset.examples], object)
-    labels = np.array([index_of.get(name, -1) for name in names])
     groups = assign_groups(dataset.examples, fingerprints, find_copies(fingerprints))
-    trained_on = seen.among(fingerprints)
-    taught = answered & (labels >= 0)
+    return Scored(dataset, classes, names, outcomes, groups, seen.among(fingerprints))
 
+
+def summarise(scored: Scored) -> Evaluation:
+    dataset, classes, names, outcomes = scored.dataset, scored.classes, scored.names, scored.outcomes
+    labels, groups, taught, trained_on = scored.labels, scored.groups, scored.taught, scored.trained_on
+    answered = outcomes["predicted"] >= 0
     result = Evaluation(
         photos=taught.sum(),
         classes=classes,

@@ -1,43 +1,41 @@
-"""A trained model, ready to use."""
+"""A trained model, ready to use. What only one call needs is imported in that call, so that start-up stays short."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import torch
 from PIL import Image
 
+from shipsight.core.backend import Backend, Reading
 from shipsight.core.errors import ImageError, ShipsightError
-from shipsight.core.files import StrPath, images_under
+from shipsight.core.explanation import Explanation, extent_of
+from shipsight.core.files import StrPath, expand_folders
 from shipsight.core.images import Box, ImageSource, Photo, load_photo
-from shipsight.core.metadata import Metadata
+from shipsight.core.metadata import MODEL_SIGNATURE, Metadata
+from shipsight.core.onnx_files import ONNX_SIGNATURE
+from shipsight.core.outputs import starts_with
 from shipsight.core.progress import Progress
-from shipsight.core.results import Candidate, Evaluation, Prediction, TrainingReport, Unreadable
+from shipsight.core.results import Answer, Candidate, Evaluation, ExportReport, Prediction, TrainingReport, Unreadable
 from shipsight.data.examples import Split
-from shipsight.data.sources import Sources
-from shipsight.methods import method_named
-from shipsight.nn.novelty import Novelty
-from shipsight.nn.verdict import CalibratedNetwork
-from shipsight.recognizer.evaluation import examples_to_evaluate, summarise
-from shipsight.recognizer.model_file import read_model, write_model
 from shipsight.recognizer.seen import SeenPhotos
-from shipsight.training.devices import choose_device, fastest_precision, run_over
-from shipsight.training.pretrained import Weights
+
+if TYPE_CHECKING:
+    from shipsight.data.sources import Sources
+    from shipsight.nn.verdict import CalibratedNetwork
+    from shipsight.recognizer.explaining import Gallery
 
 Images = ImageSource | Iterable[ImageSource]
-Answer = Prediction | Unreadable
+Cut = tuple[ImageSource, Box | None]
+Made = TypeVar("Made")
 
 _TOP = 5
 
 
 class Recognizer:
-    def __init__(self, metadata: Metadata, model: CalibratedNetwork, seen: SeenPhotos, device: torch.device) -> None:
-        self.metadata = metadata
-        self.model = model.to(device).eval().requires_grad_(False)
-        self.device = device
-        self._seen = seen
-        model.network.use_precision(fastest_precision(device))
+    def __init__(self, metadata: Metadata, backend: Backend, seen: SeenPhotos) -> None:
+        self.metadata, self.backend, self.seen = metadata, backend, seen
 
     @property
     def classes(self) -> list[str]:
@@ -48,95 +46,224 @@ class Recognizer:
         """What training estimated."""
         return self.metadata.training
 
-    def predict(self, images: Images, *, unknown_rate: float | None = None, progress: bool = False) -> list[Answer]:
-        """One answer for each image, in order. A folder stands for every image below it."""
-        return list(self.stream(images, unknown_rate=unknown_rate, progress=progress))
+    @property
+    def model(self) -> "CalibratedNetwork":
+        if not hasattr(self.backend, "model"):
+            raise ShipsightError("this needs the original model file, not its ONNX export")
+        return self.backend.model
 
-    def stream(self, images: Images, *, unknown_rate: float | None = None, progress: bool = False) -> Iterator[Answer]:
+    def predict(
+        self,
+        images: Images,
+        *,
+        unknown_rate: float | None = None,
+        detect: bool | StrPath = False,
+        progress: bool = False,
+    ) -> list[Answer]:
+        """One answer for each image, in order. A folder stands for every image below it.
+
+        With `detect` (True, or a detector's name or file), each answer is a `Scene` that lists every vessel.
+        """
+        return list(self.stream(images, unknown_rate=unknown_rate, detect=detect, progress=progress))
+
+    def stream(
+        self,
+        images: Images,
+        *,
+        unknown_rate: float | None = None,
+        detect: bool | StrPath = False,
+        progress: bool = False,
+    ) -> Iterator[Answer]:
         """Like `predict`, but yields each answer when it is ready and holds only a few images at a time."""
-        single = isinstance(images, str | os.PathLike | Image.Image) or (
-            isinstance(images, np.ndarray) and images.ndim < 4
-        )
-        sources: Iterable[ImageSource] = [images] if single else images  # type: ignore[assignment, list-item]
-        total = sum(1 for _ in _expanded(sources)) if progress and isinstance(sources, list | tuple) else None
-        answers = self._answer(((source, None) for source in _expanded(sources)), unknown_rate)
+        cuts, total = _listed(images, progress)
+        answers: Iterator[Answer]
+        if detect:
+            from shipsight.recognizer.scenes import scenes
+
+            answers = scenes(self, cuts, None if detect is True else detect, unknown_rate, Progress(progress))
+        else:
+            answers = self.answers(cuts, unknown_rate)
         return Progress(progress).track(answers, "Recognising", total)
 
     def evaluate(
         self,
-        data: Sources,
+        data: "Sources",
         *,
         split: Split | None = None,
         images: StrPath | None = None,
         unknown_rate: float | None = None,
+        against: "Recognizer | None" = None,
+        report: StrPath | None = None,
         progress: bool = False,
     ) -> Evaluation:
         """Scores labelled photos: the `split` named, or else the test split, the validation split or all of them."""
-        dataset, fingerprints = examples_to_evaluate(data, split, images, self.classes, Progress(progress))
-        answers = self._answer(((example.path, example.region) for example in dataset.examples), unknown_rate)
-        answers = Progress(progress).track(answers, "Recognising", len(dataset.examples))
-        return summarise(dataset, fingerprints, answers, self.classes, self._seen)
+        from shipsight.recognizer.comparison import compare
+        from shipsight.recognizer.evaluation import Scored, examples_to_evaluate, score, summarise
+        from shipsight.reports.evaluation import write_evaluation
+        from shipsight.reports.pages import check_page
+
+        shown = Progress(progress)
+        if report:
+            check_page(Path(report))
+        dataset, fingerprints = examples_to_evaluate(data, split, images, self.classes, shown)
+
+        def scored_by(model: Recognizer) -> Scored:
+            answers = model.answers(((example.path, example.region) for example in dataset.examples), unknown_rate)
+            answers = shown.track(answers, "Recognising", len(dataset.examples))
+            return score(dataset, fingerprints, answers, model.classes, model.seen)
+
+        scored = scored_by(self)
+        result = summarise(scored)
+        if not self.metadata.calibration.calibrated:
+            result.notes.append("This model's confidence is uncalibrated.")
+        if against:
+            result.against = compare(scored, scored_by(against))
+        if report:
+            write_evaluation(
+                Path(report), result, dataset.examples, scored.labels, scored.outcomes, self.explanations, shown
+            )
+        return result
+
+    def explain(
+        self,
+        images: Images,
+        *,
+        data: "Sources | None" = None,
+        data_images: StrPath | None = None,
+        out: StrPath | None = None,
+        progress: bool = False,
+    ) -> list[Explanation | Unreadable]:
+        """Shows what each answer rests on. `data` is the training set, and `out` a folder for pictures and a page."""
+        return list(self.stream_explanations(images, data, data_images, out, progress))
+
+    def stream_explanations(
+        self, images: Images, data: "Sources | None", data_images: StrPath | None, out: StrPath | None, progress: bool
+    ) -> Iterator[Explanation | Unreadable]:
+        from shipsight.recognizer.explaining import Gallery
+        from shipsight.reports.explanations import write_explanations
+
+        cuts, total = _listed(images, progress)
+        gallery = Gallery(data, data_images, self.seen, Progress(progress)) if data else None
+        made = Progress(progress).track(self.explanations(cuts, gallery), "Explaining", total)
+        return write_explanations(Path(out), made) if out else made
+
+    def export(
+        self,
+        path: StrPath,
+        *,
+        int8: bool = False,
+        data: "Sources | None" = None,
+        images: StrPath | None = None,
+        progress: bool = False,
+    ) -> ExportReport:
+        """Writes one ONNX file, after checking it against this model."""
+        from shipsight.deploy.export import export
+
+        return export(self, Path(path), int8, data, images, Progress(progress))
 
     def save(self, path: StrPath) -> None:
-        write_model(Path(path), self.metadata, self.model.state_dict() | self._seen.tensors())
+        from shipsight.recognizer.model_file import write_model
 
-    def _answer(self, items: Iterable[tuple[ImageSource, Box | None]], unknown_rate: float | None) -> Iterator[Answer]:
+        write_model(Path(path), self.metadata, self.model, self.seen)
+
+    def answers(self, cuts: Iterable[Cut], unknown_rate: float | None = None) -> Iterator[Answer]:
         threshold = self.metadata.calibration.threshold(unknown_rate)
 
-        def decode(item: tuple[ImageSource, Box | None]) -> tuple[str | None, Photo] | Unreadable:
-            source, box = item
-            path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-            try:
-                return path, load_photo(source, box, self.metadata.preprocessing.working_side)
-            except ImageError as error:
-                return Unreadable(path=path, error=str(error))
+        def recognise(photos: list[tuple[str | None, Photo]]) -> Iterator[Prediction]:
+            readings = self.backend.read([photo.pixels for _, photo in photos])
+            for (path, photo), reading in zip(photos, readings, strict=True):
+                yield self.prediction(reading, path, reading.box and photo.to_original(reading.box), threshold)
 
-        def recognise(batch: list[tuple[str | None, Photo] | Unreadable]) -> list[Answer]:
+        return self.over_photos(cuts, recognise)
+
+    def explanations(self, cuts: Iterable[Cut], gallery: "Gallery | None" = None) -> Iterator[Explanation | Unreadable]:
+        for cut in cuts:
+            decoded = self.decode(cut)
+            yield decoded if isinstance(decoded, Unreadable) else self.explanation(*decoded, gallery)
+
+    def explanation(
+        self, path: str | None, photo: Photo, gallery: "Gallery | None" = None, alone: bool = True
+    ) -> Explanation:
+        from shipsight.core.pictures import fitted
+        from shipsight.recognizer.explaining import evidence_of
+
+        insight = self.backend.inspect(photo.pixels)
+        evidence, box = evidence_of(insight, photo.pixels, self.backend, alone), insight.reading.box
+        return Explanation(
+            self.prediction(
+                insight.reading, path, box and photo.to_original(box), self.metadata.calibration.threshold()
+            ),
+            np.asarray(fitted(photo.pixels, 800)),
+            box or extent_of(evidence),
+            evidence,
+            insight.attention,
+            insight.channel_weights,
+            gallery.most_like(insight.similarity) if gallery else [],
+        )
+
+    def prediction(self, reading: Reading, path: str | None, box: Box | None, threshold: float) -> Prediction:
+        likeliest = np.argsort(-reading.probabilities, kind="stable")[:_TOP]
+        top = [Candidate(label=self.classes[at], confidence=reading.probabilities[at]) for at in likeliest]
+        return Prediction(
+            path=path,
+            label=top[0].label,
+            confidence=top[0].confidence,
+            unknown=reading.unknown_score > threshold,
+            unknown_score=reading.unknown_score,
+            box=box,
+            top=top,
+            calibrated=self.metadata.calibration.calibrated,
+        )
+
+    def over_photos(
+        self,
+        cuts: Iterable[Cut],
+        work: Callable[[list[tuple[str | None, Photo]]], Iterable[Made]],
+        side: int | None = None,
+    ) -> Iterator[Made | Unreadable]:
+        """Streams one result for each cut. `work` gets only the photos that could be read."""
+
+        def run(batch: list[tuple[str | None, Photo] | Unreadable]) -> list[Made | Unreadable]:
             photos = [item for item in batch if not isinstance(item, Unreadable)]
-            predictions = self._predictions(photos, threshold)
-            return [item if isinstance(item, Unreadable) else next(predictions) for item in batch]
+            made = iter(work(photos) if photos else ())
+            return [item if isinstance(item, Unreadable) else next(made) for item in batch]
 
-        return run_over(items, decode, recognise, self.device)
+        return self.backend.run_over(cuts, lambda cut: self.decode(cut, side), run)
 
-    def _predictions(self, photos: list[tuple[str | None, Photo]], threshold: float) -> Iterator[Prediction]:
-        verdict = self.model([torch.from_numpy(photo.pixels).to(self.device) for _, photo in photos])
-        confidences, indices = (part.tolist() for part in verdict.probabilities.topk(min(_TOP, len(self.classes))))
-        unknown_scores = verdict.unknown_score.tolist()
-        boxes = None if verdict.box is None else verdict.box.tolist()
-        for row, (path, photo) in enumerate(photos):
-            top = [
-                Candidate(label=self.classes[index], confidence=confidence)
-                for index, confidence in zip(indices[row], confidences[row], strict=True)
-            ]
-            yield Prediction(
-                path=path,
-                label=top[0].label,
-                confidence=top[0].confidence,
-                unknown=unknown_scores[row] > threshold,
-                unknown_score=unknown_scores[row],
-                box=photo.to_original(boxes[row]) if boxes else None,
-                top=top,
-            )
+    def decode(self, cut: Cut, side: int | None = None) -> tuple[str | None, Photo] | Unreadable:
+        source, box = cut
+        path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        try:
+            return path, load_photo(source, box, side or self.metadata.preprocessing.working_side)
+        except ImageError as error:
+            return Unreadable(path=path, error=str(error))
 
 
 def load(path: StrPath, *, device: str = "auto") -> Recognizer:
-    """Opens a model file. It needs no network and no cache."""
-    metadata, tensors = read_model(Path(path))
-    method = method_named(metadata.method)
-    network = method.network(method.configure(metadata.settings), len(metadata.classes), Weights())
-    try:
-        seen = SeenPhotos.take_from(tensors)
-        novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "gist")))
-        model = CalibratedNetwork(network, novelty, metadata.calibration)
-        model.load_state_dict(tensors)
-    except (KeyError, RuntimeError):
-        raise ShipsightError(f"{path} is damaged: its weights don't match its metadata") from None
-    return Recognizer(metadata, model, seen, choose_device(device))
+    """Opens a model file or its ONNX export. It needs no network and no cache."""
+    path = Path(path)
+    if not path.is_file():
+        raise ShipsightError(f"{path}: {'a folder, not a model file' if path.is_dir() else 'no such model file'}")
+    if starts_with(path, ONNX_SIGNATURE):
+        from shipsight.recognizer.onnx_backend import read_onnx
+
+        if device not in ("auto", "cpu"):
+            raise ShipsightError(f"shipsight runs ONNX files on the CPU; for '{device}', use the original model file")
+        return Recognizer(*read_onnx(path))
+    if not starts_with(path, MODEL_SIGNATURE):
+        raise ShipsightError(f"{path} is not a shipsight model")
+
+    from shipsight.recognizer.model_file import read_model
+    from shipsight.recognizer.torch_backend import TorchBackend
+    from shipsight.training.devices import choose_device
+
+    metadata, model, seen = read_model(path)
+    return Recognizer(metadata, TorchBackend(model, choose_device(device)), seen)
 
 
-def _expanded(sources: Iterable[ImageSource]) -> Iterator[ImageSource]:
-    for source in sources:
-        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-            yield from images_under(Path(source))
-        else:
-            yield source
+def _listed(images: Images, counted: bool) -> tuple[Iterator[Cut], int | None]:
+    single = isinstance(images, str | os.PathLike | Image.Image) or hasattr(images, "read")
+    single = single or (isinstance(images, np.ndarray) and images.ndim < 4)
+    sources: Iterable[ImageSource] = [images] if single else images  # type: ignore[assignment, list-item]
+    total = sum(1 for _ in expand_folders(sources)) if counted and isinstance(sources, list | tuple) else None
+    return ((source, None) for source in expand_folders(sources)), total

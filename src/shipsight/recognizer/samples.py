@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.progress import Progress, count, some
+from shipsight.core.progress import Progress
+from shipsight.core.words import count, some
 from shipsight.data.examples import Dataset
-from shipsight.data.fingerprints import fingerprint_all, sketches_of
+from shipsight.data.fingerprints import Fingerprint, fingerprint_all, sketches_of
 from shipsight.data.groups import assign_groups, describe_overlaps, find_copies
 from shipsight.training.job import Sample
 
@@ -19,16 +20,24 @@ class Samples:
     classes: list[str]
     train: list[Sample]
     val: list[Sample]
-    sketches: np.ndarray  # of the training photos
+    fingerprints: dict[str, Fingerprint]  # by digest
+    score_all: bool = False  # Every photo needs a left-out score, however many there are.
+
+    def sketches_of(self, samples: list[Sample]) -> np.ndarray:
+        return sketches_of([self.fingerprints[sample.digest] for sample in samples])
 
 
 def select_samples(dataset: Dataset, progress: Progress) -> Samples:
     """Also adds what was used and left out to the data set's notes."""
     listed = _classes(dataset)
     fingerprints = fingerprint_all(dataset, progress)
-    classes, examples = _classes(dataset), dataset.examples
-    if lost := sorted(set(listed) - set(classes)):
+    if lost := sorted(set(listed) - set(_classes(dataset))):
         dataset.notes.append(f"Left out {some(lost)}: no training photo could be read.")
+    return samples_from(dataset, fingerprints)
+
+
+def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: list[str] | None = None) -> Samples:
+    classes, examples = classes or _classes(dataset), dataset.examples
     copies = find_copies(fingerprints)
     groups = assign_groups(examples, fingerprints, copies)
     dataset.notes += describe_overlaps(examples, copies, groups)
@@ -54,8 +63,8 @@ def select_samples(dataset: Dataset, progress: Progress) -> Samples:
         example, seen = examples[at], fingerprints[at]
         return Sample(example, index_of[example.label], numbers[groups[at]], seen.digest, seen.aspect, seen.contrast)
 
-    sketches = sketches_of([fingerprints[at] for at in train])
-    return Samples(classes, list(map(sample, train)), list(map(sample, val)), sketches)
+    by_digest = {item.digest: item for item in fingerprints}
+    return Samples(classes, list(map(sample, train)), list(map(sample, val)), by_digest)
 
 
 def _classes(dataset: Dataset) -> list[str]:

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from scipy.spatial import KDTree
-from torch import Tensor
 
 from shipsight.data.fingerprints import Fingerprint, sketches_of
 
@@ -16,14 +13,19 @@ _SAME_SKETCH = 1.25
 @dataclass(frozen=True)
 class SeenPhotos:
     sketches: np.ndarray
-
-    @classmethod
-    def take_from(cls, tensors: dict[str, Tensor]) -> "SeenPhotos":
-        return cls(tensors.pop("seen").numpy())
-
-    def tensors(self) -> dict[str, Tensor]:
-        return {"seen": torch.from_numpy(self.sketches)}
+    remembered: np.ndarray  # of the photos whose embeddings the model holds, in their order
 
     def among(self, fingerprints: list[Fingerprint]) -> np.ndarray:
         """A mask of the training photos and their close copies."""
-        return np.isfinite(KDTree(self.sketches).query(sketches_of(fingerprints), distance_upper_bound=_SAME_SKETCH)[0])
+        return _nearest(self.sketches, sketches_of(fingerprints)) >= 0
+
+    def places_of_remembered(self, fingerprints: list[Fingerprint]) -> np.ndarray:
+        """Where each remembered photo is among these, or -1."""
+        return _nearest(sketches_of(fingerprints), self.remembered)
+
+
+def _nearest(sketches: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    from scipy.spatial import KDTree  # Predicting shouldn't wait for it.
+
+    distances, places = KDTree(sketches).query(wanted, distance_upper_bound=_SAME_SKETCH)
+    return np.where(np.isfinite(distances), places, -1)

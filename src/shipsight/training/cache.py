@@ -7,13 +7,13 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import write_whole
+from shipsight.core.hub import cache_folder
+from shipsight.core.outputs import write_whole
 
 DEFAULT_GIGABYTES = 6.0
 _OURS = re.compile(r"[0-9a-f]{40}\.features|\.[0-9a-f]{32}\.partial")
@@ -23,7 +23,7 @@ class FeatureCache:
     def __init__(self, recipe: str) -> None:
         """`recipe` names everything but the photo that the features depend on."""
         self._recipe = recipe
-        self._folder = Path(os.environ.get("SHIPSIGHT_CACHE") or platformdirs.user_cache_dir("shipsight")) / "features"
+        self._folder = cache_folder() / "features"
         self._limit = _limit()
         self._lock = threading.Lock()
         entries = []

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import write_whole
+from shipsight.core.outputs import write_whole
 from shipsight.training.job import Job
 from shipsight.training.settings import Config
 

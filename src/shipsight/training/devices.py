@@ -2,16 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import torch
 
+from shipsight.core.backend import Item, Loaded, Result
 from shipsight.core.errors import ShipsightError
 from shipsight.core.parallel import batched, cores, map_ahead, under_torchrun
-
-Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
-Result = TypeVar("Result")
 
 _GPU_BATCH = 32
 

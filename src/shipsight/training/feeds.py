@@ -10,7 +10,7 @@ from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.nn.classifier import Classifier
 from shipsight.nn.network import mixed_precision
-from shipsight.training.augment import augment
+from shipsight.training.augment import Augmentation, augment
 from shipsight.training.devices import run_over
 from shipsight.training.job import Sample
 from shipsight.training.settings import GradientConfig
@@ -45,13 +45,14 @@ class Feed:
         self._stage, self._pictures, self._network, self._config = stage, pictures, network, config
         self._precision = precision
         self._device = network.mean.device
+        self._augmentation: Augmentation = config.augment if stage.augmented else "none"
         self._views: list[list[Inputs]] = []
 
     def views_that_fit(self, photos: int) -> int:
         if self._stage.encode is None or not self._config.views:
             return 0
         each = sum(2 * part.numel() for part in self.plain(np.array([0])))
-        return min(1 if self._config.augment == "none" else self._config.views, MEMORY_BYTES // (each * photos))
+        return min(1 if self._augmentation == "none" else self._config.views, MEMORY_BYTES // (each * photos))
 
     def fix_views(self, trained: int, photos: int, seed: tuple[int, ...], progress: Progress) -> None:
         """The first view of every photo is the plain one."""
@@ -77,7 +78,7 @@ class Feed:
         if self._views:
             # Consecutive views, so that a photo paired with itself is seen in two.
             return self._stored(positions, (random.integers(len(self._views)) + np.arange(len(positions))))
-        return self._encoded(augment(self._pictures[positions].to(self._device), self._config.augment, random))
+        return self._encoded(augment(self._pictures[positions].to(self._device), self._augmentation, random))
 
     def _stored(self, positions: np.ndarray, views: np.ndarray) -> Inputs:
         rows = [self._views[view % len(self._views)][at] for at, view in zip(positions, views, strict=True)]

@@ -24,7 +24,7 @@ def seconds_remaining(trainer: "Trainer") -> float:
         trial = sampler(0)[: _TRIAL_PHOTOS_ON_CPU if trainer.job.device.type == "cpu" else None]
         for _ in range(2):  # The first run compiles kernels.
             began = time.perf_counter()
-            inputs = feed.augmented(trial, np.random.default_rng(0))
+            inputs = trainer.annotated(stage, feed.augmented(trial, np.random.default_rng(0)), trial)
             float(inputs[0].sum())  # waits for a GPU
             fed = time.perf_counter()
             float(trainer.backward(stage.loss, inputs, trial, 0, 1))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shipsight.core.backend import Reading
 from shipsight.core.errors import ImageError, ShipsightError
 from shipsight.core.images import load_photo
 from shipsight.core.progress import Progress
@@ -26,6 +27,8 @@ class Sample:
     digest: str
     aspect: float = 1  # width over height
     contrast: int = 255  # the widest span of levels in a channel
+    guessed: bool = False  # The label is a teacher's, so it says nothing of accuracy.
+    lesson: Reading | None = field(default=None, compare=False)  # what a teacher makes of it
 
     def pixels(self, side: int) -> Tensor:
         try:
@@ -46,13 +49,14 @@ def groups_of(samples: Sequence[Sample]) -> np.ndarray:
 class Job:
     train: list[Sample]  # in order of content, so names and listing order don't change the model
     val: list[Sample]  # shares no group with `train`
-    classes: int
+    classes: list[str]
     seed: int
     device: torch.device
     weights: Weights
     progress: Progress
     out: Path | None = None  # Checkpoints and logs go beside it.
     leftovers: list[Path] = field(default_factory=list)  # to delete once the model is safely written
+    score_all: bool = False  # Every photo needs a left-out score, however many there are.
 
 
 @dataclass(frozen=True)
@@ -67,3 +71,4 @@ class Evidence:
     basis: str  # completes "Estimated by ..."
     fallback_temperature: float  # for a set too small to leave any photo out
     held_out: bool = True  # False where such a set had to be scored by a classifier fitted on it
+    boxes: np.ndarray | None = None  # around the photos' subjects, in fractions, where the method finds them

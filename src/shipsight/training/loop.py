@@ -13,10 +13,10 @@ from accelerate.utils import broadcast, broadcast_object_list, gather_object
 from torch import Tensor, nn
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import write_whole
 from shipsight.core.metrics import macro_accuracy
+from shipsight.core.outputs import write_whole
 from shipsight.core.parallel import under_torchrun
-from shipsight.core.progress import count, duration
+from shipsight.core.words import count, duration
 from shipsight.data.splits import balanced_sample, hold_out
 from shipsight.nn.classifier import Classifier
 from shipsight.nn.network import mixed_precision
@@ -32,6 +32,7 @@ from shipsight.training.stages import Inputs, Stage
 
 CHECKPOINT_SECONDS = 60
 _MEASUREMENTS_PER_STAGE, _MOST_STEPS_UNMEASURED = 8, 1000
+_INITIALISING_PHOTOS = 256
 # Separate streams of random numbers within a stage.
 _SAMPLING, _AUGMENTING, _FIXED_VIEWS = range(3)
 
@@ -86,6 +87,8 @@ class Trainer:
         sampler, feed = self.sampler(index), self.feed(stage)
         if position.step < steps:
             feed.fix_views(len(self.train), len(self.labels), (*seed, _FIXED_VIEWS), self.job.progress)
+        if stage.initialise and not position.step:
+            self._initialise(stage, feed)
         objective = accelerator.prepare(_Objective(stage))
         optimizer = make_optimizer(stage, objective.parameters(), self.config.weight_decay)
         restore_optimizer(optimizer, self.state.optimizer)
@@ -102,7 +105,8 @@ class Trainer:
                 torch.manual_seed(random.integers(2**63))  # for dropout
                 positions = sampler(number)
                 with nullcontext() if number == own[-1] else accelerator.no_sync(objective):
-                    total += self.backward(objective, feed.augmented(positions, random), positions, step, len(own))
+                    inputs = self.annotated(stage, feed.augmented(positions, random), positions)
+                    total += self.backward(objective, inputs, positions, step, len(own))
             loss = float(accelerator.reduce(total, "mean"))
             if not math.isfinite(loss):
                 raise _diverged(stage, step)
@@ -128,6 +132,11 @@ class Trainer:
         self.accelerator.backward(loss)
         return loss.detach()
 
+    def annotated(self, stage: Stage, inputs: Inputs, positions: np.ndarray) -> Inputs:
+        if stage.annotate is None:
+            return inputs
+        return *inputs, torch.stack([stage.annotate(self.train[at]) for at in positions]).to(self.job.device)
+
     def feed(self, stage: Stage) -> Feed:
         """Also freezes all that the stage doesn't train."""
         self.network.eval().requires_grad_(False)
@@ -142,6 +151,16 @@ class Trainer:
     def steps(self, index: int) -> int:
         stage, photos_per_step = self.stages[index], self.sampler(index).batch_size * self.batches_per_step
         return stage.steps or math.ceil((stage.epochs or 0) * len(self.train) / photos_per_step)
+
+    @torch.no_grad()
+    def _initialise(self, stage: Stage, feed: Feed) -> None:
+        assert stage.initialise
+        few = balanced_sample(labels_of(self.train), max(_INITIALISING_PHOTOS, 4 * len(self.job.classes)))
+        parts = np.array_split(few, math.ceil(len(few) / self.config.batch_size))
+        self.network.eval()
+        stage.initialise((self.annotated(stage, feed.plain(at), at), torch.from_numpy(self.labels[at])) for at in parts)
+        for module in stage.learning:
+            module.train()
 
     def _measure(self, stage: Stage, feed: Feed, rate: float) -> None:
         position = self.state.position

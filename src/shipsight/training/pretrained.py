@@ -1,16 +1,18 @@
-"""Finds a backbone's pretrained weights, on this machine or on the Hugging Face hub."""
+"""Fills a new network with pretrained weights."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors import SafetensorError, safe_open
-from torch import nn
+from torch import Tensor, nn
 
 from shipsight.core.errors import ShipsightError, first_line
+from shipsight.core.hub import fetch
+from shipsight.training import siglip
+
+Tensors = dict[str, Tensor]
 
 _FILE = "model.safetensors"
 
@@ -21,6 +23,9 @@ class Weights:
     digest = ""  # of all that has been loaded
 
     def fill_backbone(self, backbone: Any) -> None:
+        pass
+
+    def fill_siglip(self, tower: nn.Module, folder: Path | None) -> None:
         pass
 
     def fill(self, module: nn.Module, path: Path, what: str, prefix: str = "") -> None:
@@ -35,34 +40,26 @@ class Pretrained(Weights):
         name, repository = backbone.pretrained_cfg["architecture"], backbone.pretrained_cfg.get("hf_hub_id")
         if not (self._local or repository):
             raise ShipsightError(f"{name} has no published weights; pass --weights FILE or --set pretrained=false")
-        self.fill(backbone, self._local or _fetch(repository), name)
+        self.fill(backbone, self._local or fetch(repository, [_FILE], "--weights FILE") / _FILE, name)
 
-    def fill(self, module: nn.Module, path: Path, what: str, prefix: str = "") -> None:
+    def fill_siglip(self, tower: nn.Module, folder: Path | None) -> None:
+        self.fill(tower, siglip.find(folder) / _FILE, "SigLIP 2", "vision_model.", siglip.in_timm_layout)
+
+    def fill(
+        self, module: nn.Module, path: Path, what: str, prefix: str = "", convert: Callable[[Tensors], Tensors] = dict
+    ) -> None:
         """Tensors that the module has no place for, such as a classifier, are ignored."""
         try:
             with safe_open(path, "pt") as file:
-                stored = set(file.keys())
-                for key, tensor in module.state_dict().items():
-                    if prefix + key in stored and file.get_slice(prefix + key).get_shape() == list(tensor.shape):
-                        tensor.copy_(file.get_tensor(prefix + key))
-                    elif not key.endswith("num_batches_tracked"):
-                        raise ShipsightError(
-                            f"{path} has no weights for {what}: '{key}' is missing or of another shape"
-                        )
+                keys = [key for key in file.keys() if key.startswith(prefix)]  # noqa: SIM118
+                stored = convert({key.removeprefix(prefix): file.get_tensor(key) for key in keys})
         except (SafetensorError, OSError) as error:
             cause = first_line(error)
             raise ShipsightError(f"can't read weights from {path}, which must be safetensors: {cause}") from None
+        for key, tensor in module.state_dict().items():
+            if key in stored and stored[key].shape == tensor.shape:
+                tensor.copy_(stored[key])
+            elif not key.endswith("num_batches_tracked"):
+                raise ShipsightError(f"{path} has no weights for {what}: '{key}' is missing or of another shape")
         with path.open("rb") as content:
             self.digest += hashlib.file_digest(content, "sha256").hexdigest()
-
-
-def _fetch(repository: str) -> Path:
-    with suppress(LocalEntryNotFoundError):
-        return Path(hf_hub_download(repository, _FILE, local_files_only=True))
-    try:
-        return Path(hf_hub_download(repository, _FILE))
-    except Exception:  # The hub's client passes on its HTTP library's errors, which differ between releases.
-        raise ShipsightError(
-            f"the backbone is not on this machine and could not be downloaded; fetch "
-            f"https://huggingface.co/{repository}/resolve/main/{_FILE} elsewhere and pass it with --weights FILE"
-        ) from None

@@ -18,10 +18,13 @@ from shipsight.data.splits import balanced_sample, hold_out, learnable_without_g
 from shipsight.training.temperature import fit_temperature
 
 PENALTIES = (0.02, 0.1, 0.5, 2.5)
+# For a set too small to fit one on. Scores lie between about 0 and 1.
+FALLBACK_TEMPERATURE = 0.2
 # Up to here the photos × photos system is solved, which is cubic. Past it the width × width one is, which is linear.
 EXACT_LIMIT = 8000
 _PENALTY_SAMPLE = 3000
 _HELD_OUT_PHOTOS = 5000
+_FOLDS = 3
 _CHUNK = 2048
 
 
@@ -58,9 +61,16 @@ class _Design:
         return torch.cat([chunk for _, chunk in self.chunks(positions)])
 
 
-def fit_ridge(features: Tensor, labels: np.ndarray, groups: np.ndarray, seed: int = 0) -> RidgeFit:
+def fit_ridge(
+    features: Tensor,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    seed: int = 0,
+    score_all: bool = False,
+    targets: Tensor | None = None,
+) -> RidgeFit:
     design = _Design.of(features)
-    targets = F.one_hot(torch.from_numpy(labels)).double()
+    targets = (F.one_hot(torch.from_numpy(labels)) if targets is None else targets).double()
     if len(labels) <= EXACT_LIMIT:
         left_out, basis = np.arange(len(labels)), "leaving out each photo, with its whole group, in turn"
         solution, penalty, scores = _solve_over_photos(design.rows(left_out), targets, labels, groups)
@@ -68,6 +78,10 @@ def fit_ridge(features: Tensor, labels: np.ndarray, groups: np.ndarray, seed: in
         mask = hold_out(labels, groups, min(0.2, _HELD_OUT_PHOTOS / len(labels)), seed)
         left_out, basis = np.flatnonzero(mask), "holding out whole groups of photos before the final fit"
         solution, penalty, scores = _solve_over_width(design, targets, labels, groups, mask)
+        if score_all:
+            left_out, scores = np.arange(len(labels)), torch.empty(targets.shape)
+            for fold in (groups % _FOLDS == number for number in range(_FOLDS)):
+                scores[fold] = _solve_over_width(design, targets, labels, groups, fold)[2]
     weight = solution[:-1].T / design.scale
     bias = solution[-1] - weight @ design.mean
     return RidgeFit(weight.contiguous(), bias, penalty, left_out, scores.float(), basis)

@@ -3,19 +3,32 @@
 import math
 import re
 import statistics
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+import torch
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
+from shipsight.nn.backbones import build_backbone
 from shipsight.nn.head import MARGINS, LossName
 from shipsight.training.augment import Augmentation
 from shipsight.training.job import Job
+
+# A model file holds only the name, because a path says something of its owner.
+LocalPath = Annotated[Path | None, PlainSerializer(lambda path: path and path.name)]
 
 
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    # Matches the names of the backbones that the method can use.
+    BACKBONES: ClassVar[str] = ""
+
     backbone: str
+
+    @classmethod
+    def suits(cls, backbone: str) -> bool:
+        return bool(re.search(cls.BACKBONES, backbone))
 
     def fitted_to(self, job: Job) -> Self:
         """These settings, with those that follow the data filled in."""
@@ -30,6 +43,12 @@ def _width_and_height(size: Any) -> Any:
 OptimizerName = Literal["sgd", "adam"]
 Side = Annotated[int, Field(ge=32, le=2048)]
 Size = Annotated[tuple[Side, Side] | None, BeforeValidator(_width_and_height)]
+
+
+def usual_size(job: Job, side: int, cell: int) -> tuple[int, int]:
+    """The area of a square of this side, in the photos' usual shape and in whole cells of the backbone."""
+    stretch = math.sqrt(min(6, max(1 / 6, statistics.median(sample.aspect for sample in job.train))))
+    return cell * round(side * stretch / cell), cell * round(side / stretch / cell)
 
 
 class GradientConfig(Config):
@@ -87,10 +106,7 @@ class GradientConfig(Config):
         return self
 
     def fitted_to(self, job: Job) -> Self:
-        # The area of 224 × 224, in the photos' usual shape and in whole cells of the backbone.
-        cell = 14 if "patch14" in self.backbone else 32
-        stretch = math.sqrt(min(6, max(1 / 6, statistics.median(sample.aspect for sample in job.train))))
-        size = tuple(cell * round(side / cell) for side in (224 * stretch, 224 / stretch))
+        size = usual_size(job, 224, 14 if "patch14" in self.backbone else 32)
         epochs = round(self.EFFORT * min(40, max(10, 320 / math.sqrt(len(job.train)))), 1)
         rate = {"sgd": 1e-2, "adam": 1e-3}[self.optimizer] * self.usual_rate()
         length = {"epochs": self.epochs or epochs} if self.steps is None else {}
@@ -99,3 +115,29 @@ class GradientConfig(Config):
     def usual_rate(self) -> float:
         """The default learning rate, beside that of a ResNet."""
         return 1
+
+
+class AnyBackboneConfig(GradientConfig):
+    backbone: str = "resnet50.a1_in1k"
+
+    def usual_rate(self) -> float:
+        # Without batch norm to absorb it, a ResNet's rate wrecks pretrained features in a few steps.
+        with torch.device("meta"):
+            layers = build_backbone(self.backbone).modules()
+        return 1 if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in layers) else 0.05
+
+
+class ConvolutionalConfig(AnyBackboneConfig):
+    BACKBONES: ClassVar[str] = "^(?!vit|deit|swin|eva|beit)"
+
+
+def published(backbone: str) -> dict[str, Any]:
+    """A comparison method's preset: its own backbone, at the benchmarks' usual size and under one schedule for all."""
+    return {
+        "backbone": backbone,
+        "size": 448,
+        "epochs": 60,
+        "optimizer": "sgd",
+        "learning_rate": 1e-3,
+        "augment": "online",
+    }

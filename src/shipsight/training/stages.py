@@ -1,14 +1,18 @@
-"""A stage of gradient training, and the two kinds that most methods need."""
+"""A stage of gradient training, and the kinds that most methods need."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from torch import Tensor, nn
 
 from shipsight.nn.classifier import Classifier
+from shipsight.training.job import Sample
 from shipsight.training.settings import GradientConfig, OptimizerName
 
 Inputs = tuple[Tensor, ...]
+Batches = Iterable[tuple[Inputs, Tensor]]  # inputs and labels
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,36 @@ class Stage:
     pairs: bool = False
     # Frozen work that turns a batch of pictures into the inputs. It is done once, on a few fixed views of each photo.
     encode: Callable[[Tensor], Inputs] | None = None
+    # A closed-form fit on plain training photos, such as principal axes or k-means, made before the first step.
+    initialise: Callable[[Batches], None] | None = None
+    # What else the loss needs to know of a sample. It comes last in the inputs.
+    annotate: Callable[[Sample], Tensor] | None = None
+    augmented: bool = True
+
+
+def own_stage(
+    name: str,
+    network: Classifier,
+    config: GradientConfig,
+    learning: Sequence[nn.Module],
+    loss: Callable[..., Tensor],
+    length: float = 1,
+    rate: float = 1,
+    **changes: Any,
+) -> Stage:
+    """`loss` takes the inputs and then the labels. `length` and `rate` multiply the configured ones."""
+    assert config.learning_rate
+    stage = Stage(
+        name,
+        learning,
+        loss=lambda inputs, labels, step: loss(*inputs, labels),
+        scores=lambda inputs: network.classify(*inputs).scores,
+        optimizer=config.optimizer,
+        learning_rate=rate * config.learning_rate,
+        epochs=config.epochs and length * config.epochs,
+        steps=config.steps and math.ceil(length * config.steps),
+    )
+    return replace(stage, **changes)
 
 
 def tuning_stage(network: Classifier, config: GradientConfig, learning: Sequence[nn.Module]) -> Stage:

@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import shipsight
+from shipsight.cli import options
+from shipsight.cli.show import as_json, finish, say, table
+from shipsight.core.results import Audit
+from shipsight.core.words import confidence, some
+
+_LINES = 10
+
+
+def audit(
+    data: options.Data,
+    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="Photos to propose labels for.")] = None,
+    proposals: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the proposed labels to a table.")] = None,
+    report: options.Report = None,
+    images: options.Images = None,
+    weights: options.Weights = None,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Find copies, leaks and wrong labels, and which photos to label next. Changes none of your files."""
+    result = shipsight.audit(
+        data,
+        unlabelled=unlabelled,
+        proposals=proposals,
+        report=report,
+        images=images,
+        weights=weights,
+        device=device,
+        progress=True,
+    )
+    if json:
+        print(as_json(result))
+    else:
+        _show(result)
+    finish(result.unreadable)
+
+
+def _show(result: Audit) -> None:
+    for note in result.notes:
+        say(note)
+    say()
+    table(
+        ["Class", "Train", "Validation", "Test", "Independent"], [item.model_dump().values() for item in result.classes]
+    )
+    for title, advice, sets in result.findings():
+        _heading(title, len(sets), advice)
+        for members in sets[:_LINES]:
+            say("  " + some((f"{photo.path} ({photo.label})" for photo in members), 3))
+    _heading("Likely wrong labels", len(result.suspects), "A model that never saw the photo disagrees.")
+    if rows := [[item.label, item.suggested, f"{item.suspicion:.2f}", item.path] for item in result.suspects[:_LINES]]:
+        table(["Label", "Looks like", "Suspicion", "Photo"], rows)
+    if result.proposals:
+        _heading("Proposed labels", len(result.proposals), "Those most worth checking come first.")
+        table(
+            ["Proposed", "Confidence", "Unknown", "Photo"],
+            [
+                [item.proposed, confidence(item.confidence), "unknown" * item.unknown, item.path]
+                for item in result.proposals[:_LINES]
+            ],
+        )
+
+
+def _heading(title: str, number: int, advice: str) -> None:
+    say()
+    more = f" These are the first {_LINES}; --report and --json have more." if number > _LINES else ""
+    say(f"{title}: {number}. {advice}{more}" if number else f"{title}: none.")

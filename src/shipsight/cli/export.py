@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import shipsight
+from shipsight.cli import options
+from shipsight.cli.show import as_json, finish, say, table
+from shipsight.core.onnx_files import ONNX_SIGNATURE
+from shipsight.core.outputs import check_destination, write_whole
+from shipsight.core.progress import Progress
+from shipsight.core.words import count, percent
+
+Onnx = Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")]
+
+
+def export(
+    model: options.Model,
+    out: Onnx,
+    int8: Annotated[bool, Option("--int8", help="Quantise, for a smaller and faster file.")] = False,
+    data: Annotated[
+        list[Path] | None, Option(metavar="DATA", help="Labelled photos, to measure and recalibrate the export on.")
+    ] = None,
+    images: options.Images = None,
+    json: options.Json = False,
+) -> None:
+    """Write one ONNX file, from a photo of any size to the answer."""
+    check_destination(out, ONNX_SIGNATURE, "export")
+    report = shipsight.load(model, device="cpu").export(out, int8=int8, data=data, images=images, progress=True)
+    if json:
+        print(as_json(report))
+    else:
+        checked = count(report.photos, "drawing" if report.on_drawings else "photo")
+        say(
+            f"Saved {out} ({report.megabytes:.1f} MB). "
+            f"It gives the original's label on {percent(report.agreement, 1)} of {checked}."
+        )
+        if report.on_drawings:
+            say("Add --data DATA to measure its accuracy and speed on your own photos.")
+        else:
+            table(
+                ["", "Macro accuracy", "Photos/s"],
+                [
+                    [
+                        "Original",
+                        percent(report.original_macro_accuracy, 1),
+                        f"{report.original_photos_per_second:.1f}",
+                    ],
+                    ["Export", percent(report.macro_accuracy, 1), f"{report.photos_per_second:.1f}"],
+                ],
+            )
+    finish(report.unreadable)
+
+
+def detector(
+    out: Onnx,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="A transformers model's name or folder.")] = None,
+) -> None:
+    """Write the vessel detector as an ONNX file, for a device with no torch or no network."""
+    from shipsight.detect.detector import Detector
+
+    check_destination(out, ONNX_SIGNATURE, "export")
+    write_whole(out, Detector(name, Progress(True)).path.read_bytes())
+    say(f"Saved {out}. Pass it to `watch` or `predict` with --detector.")

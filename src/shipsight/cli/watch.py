@@ -1,0 +1,63 @@
+import signal
+import threading
+from typing import Annotated
+
+from typer import Argument, Option
+
+import shipsight
+from shipsight.cli import options
+from shipsight.cli.show import say
+from shipsight.core.errors import ShipsightError
+from shipsight.core.words import confidence, count
+
+
+def watch(
+    model: options.Model,
+    video: Annotated[str, Argument(metavar="VIDEO", help="A video file, a stream's address or /dev/videoN.")],
+    out: options.Folder,
+    detector: options.Detector = None,
+    region: Annotated[
+        str | None, Option(metavar="L,T,R,B", help="The part of the frame to watch, in fractions, such as 0,0.3,1,1.")
+    ] = None,
+    rate: Annotated[float, Option(help="Detections a second of video.")] = 2,
+    seconds: Annotated[float | None, Option(min=0, help="Stop after this much video.")] = None,
+    annotate: Annotated[bool, Option(help="Write the annotated video.")] = True,
+    unknown_rate: options.UnknownRate = None,
+    device: options.Device = "auto",
+) -> None:
+    """Find, follow and name every vessel in a video or camera stream."""
+    try:
+        left, top, right, bottom = map(float, (region or "0,0,1,1").split(","))
+    except ValueError:
+        raise ShipsightError(f"--region takes four fractions, such as 0,0.3,1,1; got '{region}'") from None
+    recognizer, stop, tracks = shipsight.load(model, device=device), threading.Event(), 0
+
+    # A stream has no end, so Ctrl-C is the usual way to finish. A second one doesn't wait.
+    def finish_up(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    before = {number: signal.signal(number, finish_up) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        for track in shipsight.watch(
+            recognizer,
+            video,
+            out,
+            detector=detector,
+            region=(left, top, right, bottom),
+            rate=rate,
+            seconds=seconds,
+            annotate=annotate,
+            unknown_rate=unknown_rate,
+            stop=stop,
+            progress=True,
+        ):
+            tracks += 1
+            answer = f"{track.label} {confidence(track.confidence)}{', unknown' * track.unknown}"
+            say(f"Track {track.track}, {track.first_seen:.1f} to {track.last_seen:.1f} s: {answer}")
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    say(f"Wrote {count(tracks, 'track')} to {out / 'tracks.csv'}.")
+    if tracks:
+        say(f"To confirm their labels for training: shipsight serve {model} --review {out / 'crops'}")

@@ -1,0 +1,1 @@
+"""Gets a model ready for a small device: export, quantisation and distillation."""

@@ -1,0 +1,60 @@
+"""The pictures and the page that `explain` writes."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from shipsight.core.explanation import Explanation
+from shipsight.core.outputs import claim_folder, file_name, write_whole
+from shipsight.core.pictures import data_address, encoded, fitted, with_box, with_map
+from shipsight.core.progress import Progress
+from shipsight.core.results import Unreadable
+from shipsight.reports.pages import thumbnails, write_page
+
+_PHOTOS_IN_PAGE, _CHANNELS_SHOWN = 200, 256
+
+
+def photo_and_evidence(explanation: Explanation, side: int) -> list[Image.Image]:
+    image = fitted(explanation.pixels, side, enlarge=True)
+    return [with_box(image, explanation.box), with_map(image, explanation.evidence)]
+
+
+def write_explanations(folder: Path, made: Iterable[Explanation | Unreadable]) -> Iterator[Explanation | Unreadable]:
+    """Passes each on once its picture is written, and ends with the page."""
+    claim_folder(folder, "explain")
+    sections: list[dict[str, object]] = []
+    unreadable, number = [], 0
+    for number, item in enumerate(made, 1):
+        if isinstance(item, Unreadable):
+            unreadable.append(item)
+        else:
+            name = f"{number:03}-{file_name(Path(item.prediction.path or 'photo').stem)}.png"
+            wide = item.pixels.shape[1] > 2 * len(item.pixels)
+            pair = np.concatenate([np.asarray(image) for image in photo_and_evidence(item, 640)], axis=int(not wide))
+            write_whole(folder / name, encoded(Image.fromarray(pair), "PNG"), durable=False)
+            if len(sections) < _PHOTOS_IN_PAGE:
+                sections.append(_section(item))
+        yield item
+    more = number - len(unreadable) - len(sections)
+    write_page(folder / "index.html", "explanations", sections=sections, unreadable=unreadable, more=more)
+
+
+def _section(item: Explanation) -> dict[str, object]:
+    photo, evidence = map(data_address, photo_and_evidence(item, 560))
+    small = fitted(item.pixels, 280, enlarge=True)
+    neighbours = thumbnails([(neighbour.path, neighbour.region) for neighbour in item.similar], Progress())
+    return {
+        "prediction": item.prediction,
+        "photo": photo,
+        "evidence": evidence,
+        "attention": {name: data_address(with_map(small, values)) for name, values in item.attention.items()},
+        "channels": {name: (len(values), _profile(values)) for name, values in item.channel_weights.items()},
+        "similar": list(zip(item.similar, neighbours, strict=True)),
+    }
+
+
+def _profile(weights: np.ndarray) -> list[float]:
+    """The weights from strongest to weakest."""
+    return np.quantile(weights, np.linspace(1, 0, _CHANNELS_SHOWN)).round(3).tolist()

@@ -1,0 +1,50 @@
+"""Renders a template. Users' text is escaped, and a page may load nothing from outside itself."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from shipsight.core.errors import ImageError
+from shipsight.core.images import Box, load_photo
+from shipsight.core.outputs import check_destination, write_whole
+from shipsight.core.parallel import map_ahead
+from shipsight.core.pictures import data_address, fitted
+from shipsight.core.progress import Progress
+from shipsight.core.words import confidence, count, duration, percent, points, span
+
+_SIGNATURE = b"<!-- shipsight -->"
+
+_templates = Environment(
+    loader=PackageLoader("shipsight.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update({show.__name__: show for show in (confidence, count, duration, percent, points, span)})
+_templates.filters["file"] = lambda path: re.split(r"[/\\]", str(path))[-1]
+
+
+def render(template: str, **values: object) -> bytes:
+    return _templates.get_template(f"{template}.html").render(values).encode(errors="backslashreplace")
+
+
+def check_page(path: Path) -> None:
+    check_destination(path, _SIGNATURE, "report")
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    check_page(path)
+    write_whole(path, render(template, **values))
+
+
+def thumbnails(cuts: Sequence[tuple[Path, Box | None]], progress: Progress, side: int = 260) -> list[str]:
+    def thumbnail(cut: tuple[Path, Box | None]) -> str:
+        try:
+            return data_address(fitted(load_photo(*cut, side).pixels, side))
+        except ImageError:  # It changed after it was checked; the page shows its name alone.
+            return ""
+
+    return list(progress.track(map_ahead(thumbnail, cuts), "Making thumbnails", len(cuts)))

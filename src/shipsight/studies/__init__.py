@@ -1,0 +1,1 @@
+"""Experiments: several arms, trained and scored on the same splits."""

@@ -1,0 +1,134 @@
+"""One arm on one split: trained, scored and stored, so that it is never done twice."""
+
+import hashlib
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from shipsight.core.errors import ShipsightError, first_line
+from shipsight.core.explanation import Explanation
+from shipsight.core.files import StrPath
+from shipsight.core.outputs import file_name, write_whole
+from shipsight.core.pictures import data_address, fitted, with_map
+from shipsight.core.progress import Progress
+from shipsight.data.splits import balanced_sample
+from shipsight.recognizer.recognizer import Recognizer
+from shipsight.recognizer.train import train
+from shipsight.studies.declaration import Arm
+from shipsight.studies.protocol import Pool, Split
+from shipsight.training.checkpoint import Measurement
+
+_MAPPED_PHOTOS, _MAP_SIDE = 2, 300
+
+
+class Outcome(BaseModel):
+    arm: str
+    repeat: int
+    method: str
+    error: str | None = None
+    backbone: str = ""
+    size: str = ""
+    photos: int = 0
+    macro_accuracy: float | None = None
+    train_seconds: float = 0
+    photos_per_second: float = 0
+    megabytes: float = 0
+    classes: list[str] = []
+    confusion_matrix: list[list[int]] = []
+    history: list[Measurement] = []
+    maps: list[dict[str, str]] = []  # for a few test photos: each map's name and picture
+
+
+@dataclass(frozen=True)
+class Trial:
+    arm: Arm
+    repeat: int
+    seed: int
+    pool: Pool
+    split: Split
+    weights: StrPath | None
+    device: str
+
+    def outcome(self, folder: Path, wait: bool, progress: Progress) -> Outcome | None:
+        """None if another process is on it and `wait` is false. A failure is not stored, so it is tried again."""
+        stem = folder / "runs" / f"{file_name(self.arm.name)}-{self.repeat + 1}-{self._digest()}"
+        try:
+            with FileLock(f"{stem}.lock", timeout=-1 if wait else 0):
+                with suppress(FileNotFoundError, ValidationError):
+                    return Outcome.model_validate_json(stem.with_suffix(".json").read_bytes())
+                progress.say(f"{self.arm.name}, repeat {self.repeat + 1}")
+                outcome = self._attempt(stem.with_suffix(".safetensors"), progress)
+                if outcome.error:
+                    progress.say(f"{self.arm.name} failed: {outcome.error}")
+                else:
+                    write_whole(stem.with_suffix(".json"), outcome.model_dump_json().encode())
+                    stem.with_suffix(".safetensors").unlink()
+                return outcome
+        except Timeout:
+            return None
+
+    def _digest(self) -> str:
+        """Of all that decides the run, so changed photos or settings never reuse an old result."""
+        parts = [self.split.train, self.split.val, self.split.test]
+        photos = [[(self.pool.digests[at], self.pool.examples[at].label) for at in part] for part in parts]
+        run = json.dumps([self.arm.model_dump(), self.seed, photos, str(self.weights)], sort_keys=True, default=str)
+        return hashlib.sha256(run.encode()).hexdigest()[:10]
+
+    def _attempt(self, path: Path, progress: Progress) -> Outcome:
+        outcome = Outcome(arm=self.arm.name, repeat=self.repeat + 1, method=self.arm.method)
+        try:
+            return self._measured(outcome, path, progress)
+        except Exception as error:  # Whatever stops one arm, such as running out of memory, must not stop the rest.
+            cause = str(error) if isinstance(error, ShipsightError) else f"{type(error).__name__}: {first_line(error)}"
+            return outcome.model_copy(update={"error": cause})
+
+    def _measured(self, outcome: Outcome, path: Path, progress: Progress) -> Outcome:
+        taught = self.pool.dataset(train=self.split.train_for(self.arm, self.pool.labels), val=self.split.val)
+        model = train(
+            taught,
+            path,
+            method=self.arm.method,
+            settings=self.arm.settings,
+            seed=self.seed,
+            weights=self.weights,
+            device=self.device,
+            progress=progress.visible,
+        )
+        began = time.perf_counter()
+        result = model.evaluate(self.pool.dataset(test=self.split.test))
+        seconds, settings, log = time.perf_counter() - began, model.metadata.settings, Path(f"{path}.metrics.jsonl")
+        # A class that this arm never saw counts as missed, so that all arms are scored on the same classes.
+        accuracies = [item.accuracy for item in result.per_class] + [0] * len(result.unseen_classes)
+        measured = {
+            "backbone": settings["backbone"],
+            "size": "×".join(map(str, settings.get("size", []))),
+            "photos": model.report.photos,
+            "macro_accuracy": float(np.mean(accuracies)),
+            "train_seconds": model.report.seconds,
+            "photos_per_second": len(self.split.test) / seconds,
+            "megabytes": path.stat().st_size / 1e6,
+            "classes": result.classes,
+            "confusion_matrix": result.confusion_matrix,
+            "history": list(map(Measurement.model_validate_json, log.read_text().splitlines())) if log.exists() else [],
+            "maps": [] if self.repeat else self._maps(model),
+        }
+        return outcome.model_copy(update=measured)
+
+    def _maps(self, model: Recognizer) -> list[dict[str, str]]:
+        few = self.split.test[balanced_sample(self.pool.labels[self.split.test], _MAPPED_PHOTOS)]
+        cuts = [(self.pool.examples[at].path, self.pool.examples[at].region) for at in few]
+        return [_pictures(item) for item in model.explanations(cuts) if isinstance(item, Explanation)]
+
+
+def _pictures(item: Explanation) -> dict[str, str]:
+    small = fitted(item.pixels, _MAP_SIDE, enlarge=True)
+    maps = {f"Evidence for {item.prediction.label}": item.evidence, **item.attention}
+    return {"Photo": data_address(small)} | {
+        name: data_address(with_map(small, values)) for name, values in maps.items()
+    }

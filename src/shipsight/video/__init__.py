@@ -1,0 +1,1 @@
+"""Follows and names the vessels in a video or a camera stream."""
