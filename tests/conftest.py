@@ -1,16 +1,22 @@
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from helpers import KINDS, QUICK
+from helpers import KINDS, QUICK, Browser
 from hypothesis import HealthCheck, settings
 
 import shipsight
 from shipsight.cli import main
+from shipsight.core.parallel import cores
 from shipsight.data.drawings import draw_set
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Two workers that each took every core would spend their time waiting for each other.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // 2)))
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
@@ -77,3 +83,68 @@ def run(monkeypatch, capsys):
         return Finished(stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def small_path(model, drawings, tmp_path_factory):
+    path = tmp_path_factory.mktemp("small") / "small.safetensors"
+    shipsight.distill(model, drawings, path, settings={"size": "192x128"})
+    return path
+
+
+@pytest.fixture(scope="session")
+def onnx_path(small_path):
+    shipsight.load(small_path).export(small_path.with_suffix(".onnx"))
+    return small_path.with_suffix(".onnx")
+
+
+@pytest.fixture(scope="session")
+def detector_path(tmp_path_factory):
+    """Finds the red things in each half of a picture: the drawn tugs and buoys, and quicker than a real detector."""
+    import torch
+
+    from shipsight.nn.graph import to_graph
+
+    class RedThings(torch.nn.Module):
+        def forward(self, image):
+            red = (image[..., 0].float() - image[..., 1].float() > 70).float()
+            x, y = (torch.arange(size) / size for size in (160.0, 90.0))
+            boxes, scores = [], []
+            for half in (x < 0.5, x >= 0.5):
+                columns, rows = (red * half).amax(0), (red * half).amax(1)
+                starts = [(1 - found * (1 - places)).amin(0) for found, places in ((columns, x), (rows, y))]
+                ends = [(found * places).amax(0) + 0.01 for found, places in ((columns, x), (rows, y))]
+                boxes.append(torch.stack([starts[0], starts[1] - 0.08, *ends]))
+                scores.append(0.99 * columns.amax(0))
+            return torch.stack(boxes), torch.stack(scores)
+
+    graph = to_graph(RedThings(), torch.zeros(90, 160, 3, dtype=torch.uint8), ["boxes", "scores"], any_size=False)
+    graph.metadata_props.add(key="finds", value='["boat"]')
+    path = tmp_path_factory.mktemp("detector") / "red.onnx"
+    path.write_bytes(graph.SerializeToString())
+    return path
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    from selenium import webdriver
+
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    flags = "headless disable-gpu disable-quic disable-background-networking disable-component-update disable-sync"
+    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for flag in [*flags.split(), "disable-dev-shm-usage", "window-size=1280,900", *["no-sandbox"] * as_root]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
+        yield session
+
+
+@pytest.fixture
+def browser(chromium):
+    """A script error or a blocked request fails the test. A refusal by our own service does not."""
+    yield Browser(chromium)
+    assert [line for line in chromium.get_log("browser") if line["source"] != "network"] == []

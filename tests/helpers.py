@@ -1,9 +1,17 @@
+import csv
 import itertools
+import sys
+import time
+from collections import defaultdict
 
+import av
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
+
+from shipsight.data.drawings import draw
 
 KINDS = ("buoy", "frigate", "tug")
+COLOURS = ("green", "red", "yellow")
 # The real backbone on few tokens.
 QUICK = {"glance_tokens": 96, "zoom_tokens": 64, "axes": 32}
 
@@ -40,8 +48,121 @@ def quick_settings(method):
     """Small enough for seconds, with real pretrained weights."""
     if method == "zoom-bilinear":
         return QUICK
+    if method == "mobile":
+        return {"size": "192x128"}
     if "bcnn" not in method and method != "inception":
-        return {"backbone": "resnet18.a1_in1k", "size": "96x64", "epochs": 8, "batch_size": 6}
-    settings = {"size": "64x48", "batch_size": 6, "views": 2}
-    settings |= {"epochs": 6} if method == "inception" else {"steps": 1, "classifier_epochs": 12}
-    return settings | ({} if method == "bcnn" else {"imitation_epochs": 4})
+        settings = {"backbone": "resnet18.a1_in1k", "size": "128x96", "epochs": 8, "batch_size": 6, "augment": "none"}
+        return settings | ({"dimensions": 1024} if method == "cbp" else {})
+    settings = {"size": "112x64", "batch_size": 6, "augment": "none"}
+    settings |= {"epochs": 4} if method == "inception" else {"steps": 1, "classifier_epochs": 12}
+    return settings | ({} if method == "bcnn" else {"imitation_epochs": 3})
+
+
+def planted(colour, seed, size=(240, 160)):
+    """A boat that says nothing of the class, and beside it a patch that decides it. Returns the patch's box too."""
+    random = np.random.default_rng([seed, COLOURS.index(colour)])
+    image = draw("rock", int(random.integers(10_000)), size)
+    left, top = int(random.integers(10, size[0] - 66)), int(random.integers(10, 50))
+    box = (left, top, left + 56, top + 56)
+    pen = ImageDraw.Draw(image)
+    (pen.ellipse if colour == "red" else pen.rectangle)(box, colour)
+    for offset in range(6, 56, 12) if colour == "yellow" else ():
+        pen.line((left + offset, top, left + offset, top + 56), "black", 5)
+    return image, box
+
+
+def planted_set(folder):
+    """In CUB's layout, which can mark an object and its parts without cutting them out."""
+    lists = defaultdict(list)
+    for key, (seed, colour) in enumerate(itertools.product(range(14), COLOURS)):
+        image, (x0, y0, x1, y1) = planted(colour, seed)
+        name = f"{'train' if seed < 10 else 'test'}/{colour}/{seed}.png"
+        put(folder / "images" / name, image)
+        lists["images"].append(f"{key} {name}")
+        lists["image_class_labels"].append(f"{key} {colour}")
+        lists["train_test_split"].append(f"{key} {int(seed < 10)}")
+        lists["bounding_boxes"].append(f"{key} {x0} {y0} {x1 - x0} {y1 - y0}")
+        points = {2: (x0 + 10, y0 + 10), 5: (x1 - 10, y0 + 20), 1: (x0 + 10, y1 - 20), 3: (x1 - 10, y1 - 10)}
+        lists["parts/part_locs"] += [f"{key} {part} {x} {y} 1" for part, (x, y) in points.items()]
+    for name, lines in (lists | {"classes": [f"{colour} {colour}" for colour in COLOURS]}).items():
+        write(folder / f"{name}.txt", "\n".join(lines))
+    return folder
+
+
+def peak_is_on(explanation, box):
+    """Whether the map's strongest cell overlaps the box."""
+    (rows, columns), (height, width, _) = explanation.evidence.shape, explanation.pixels.shape
+    cell = np.array([width / columns, height / rows])
+    corner = np.unravel_index(explanation.evidence.argmax(), (rows, columns))[::-1] * cell
+    return bool((corner < box[2:]).all() and (corner + cell > box[:2]).all())
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.03)
+    return result
+
+
+class Browser:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def open(self, place):
+        self.driver.get(place if isinstance(place, str) else place.as_uri())
+
+    def all(self, selector):
+        return self.driver.find_elements("css selector", selector)
+
+    def text(self, selector="body"):
+        return self.all(selector)[0].text
+
+    def pictures(self, selector="body"):
+        """How many pictures there really are."""
+        script = "return [...document.querySelectorAll(arguments[0] + ' img')].filter(i => i.naturalWidth).length"
+        return self.driver.execute_script(script, selector)
+
+    def fits(self):
+        return self.driver.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def harbour(*places, size=(480, 270)):
+    """Open sea with a tug at each place, given as a share of the width."""
+    scene = draw(None, 1, size)
+    pen = ImageDraw.Draw(scene)
+    for place in places:
+        x, y = place * size[0], 0.8 * size[1]
+        pen.polygon([(x - 40, y - 13), (x - 37, y), (x + 32, y), (x + 40, y - 16)], (190, 45, 35))
+        pen.rectangle((x - 8, y - 36, x + 20, y - 14), (235, 235, 230))
+    return scene
+
+
+def film(path, scenes, rate=10, rotation=0):
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "g": "5"})
+        stream.width, stream.height = scenes[0].size
+        stream.set_display_rotation(rotation)
+        for scene in scenes:
+            container.mux(stream.encode(av.VideoFrame.from_image(scene)))
+        container.mux(stream.encode())
+    return path
+
+
+def rows_of(table):
+    with table.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def without_torch(*arguments):
+    """Runs the command where only what a small device has can be imported."""
+    blocked = ["torch", "torchvision", "timm", "transformers", "onnx", "safetensors", "huggingface_hub", "accelerate"]
+    script = (
+        "import sys\n"
+        "class Absent:\n"
+        "    def find_spec(self, name, *_):\n"
+        f"        if name in {blocked}: raise ModuleNotFoundError(name=name)\n"
+        "sys.meta_path.insert(0, Absent())\n"
+        "from shipsight.cli import main; main()"
+    )
+    return [sys.executable, "-c", script, *map(str, arguments)]

@@ -1,30 +1,48 @@
 import json
 
 import pytest
-from helpers import KINDS, as_flags, quick_settings
+from helpers import COLOURS, as_flags, peak_is_on, planted, planted_set, quick_settings
 from PIL import Image
 
 import shipsight
 from shipsight.methods import METHODS, method_named
 
 
+@pytest.fixture(scope="module")
+def patches(tmp_path_factory):
+    return planted_set(tmp_path_factory.mktemp("patches"))
+
+
 @pytest.mark.parametrize("method", [method.name for method in METHODS])
-def test_each_method_goes_through_every_command(run, drawings, tmp_path, method):
-    model = tmp_path / "model.safetensors"
-    trained = run("train", drawings, "--out", model, "--method", method, "--json", *as_flags(quick_settings(method)))
+def test_each_method_goes_through_every_command(run, patches, tmp_path, method):
+    model, exported, tests = tmp_path / "model.safetensors", tmp_path / "model.onnx", patches / "images/test"
+    trained = run("train", patches, "--out", model, "--method", method, "--json", *as_flags(quick_settings(method)))
     assert trained.status == 0
     assert trained.json["estimated_macro_accuracy"] > 0.6
     assert not list(tmp_path.glob("*.checkpoint"))
 
-    result = run("evaluate", model, drawings, "--json").json
+    result = run("evaluate", model, patches, "--json").json
     assert result["macro_accuracy"] > 0.6
     assert (result["photos"], result["trained_on"]) == (12, 0)
 
     Image.new("RGB", (320, 200)).save(tmp_path / "black.png")
-    *known, black = run("predict", model, drawings / "test", tmp_path / "black.png", "--format", "json").json
+    *known, black = run("predict", model, tests, tmp_path / "black.png", "--format", "json").json
     assert sum(item["label"] in item["path"] for item in known) == round(12 * result["accuracy"])
-    assert {item["label"] for item in known[0]["top"]} == set(KINDS)
+    assert {item["label"] for item in known[0]["top"]} == set(COLOURS)
     assert black["unknown"]
+
+    assert run("explain", model, tests / "red/10.png", "--out", tmp_path / "why").status == 0
+    assert sorted(path.suffix for path in (tmp_path / "why").glob("[!.]*")) == [".html", ".png"]
+    images, boxes = zip(*(planted(colour, seed) for colour in COLOURS[1:] for seed in (20, 21)), strict=True)
+    explained = shipsight.load(model).explain(images)
+    assert sum(map(peak_is_on, explained, boxes)) >= 3
+
+    assert run("export", model, "--out", exported).status == 0
+    *again, black = run("predict", exported, tests, tmp_path / "black.png", "--format", "json").json
+    assert black["unknown"]
+    for first, second in zip(known, again, strict=True):
+        assert first["label"] == second["label"] or first["confidence"] < 0.6
+        assert (first["box"] is None) == (second["box"] is None)
 
 
 def test_methods_are_listed_with_their_settings(run):

@@ -75,3 +75,11 @@ def test_only_our_own_files_are_replaced(model, model_path, tmp_path):
     with pytest.raises(shipsight.ShipsightError, match="won't be replaced"):
         model.save(tmp_path / "theirs")
     assert (tmp_path / "theirs").read_bytes() == before
+
+
+def test_a_file_without_the_optional_parts_gives_the_same_answers(model, model_path, drawings, tmp_path):
+    tensors, path = load_file(model_path), shutil.copy(model_path, tmp_path / "m")
+    del tensors["remembered"]
+    added = {"framing": True, "settings": {"quality", "siglip_weights"}, "training": {"calibrated"}}
+    save_file(tensors, path, {"shipsight": model.metadata.model_dump_json(exclude=added)})
+    assert shipsight.load(path).predict(drawings / "test") == model.predict(drawings / "test")

@@ -44,14 +44,14 @@ def test_a_batch_of_mixed_shapes_gives_each_pictures_own_answer(model_path):
     network.network.use_precision(torch.float32)
     images = [torch.from_numpy(np.array(draw("tug", 1, size))) for size in [(320, 200), (150, 300), (600, 100)]]
     with torch.no_grad():
-        alone = torch.cat([network([image]).probabilities for image in images])
-        torch.testing.assert_close(network(images).probabilities, alone, atol=1e-3, rtol=0)
+        alone = torch.cat([network([image]).logits for image in images])
+        torch.testing.assert_close(network(images).logits, alone, atol=1e-2, rtol=0)
 
 
 @pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU")
 def test_a_gpu_agrees_with_the_cpu(model, model_path, drawings):
     on_cpu = shipsight.load(model_path, device="cpu").predict(drawings / "test")
-    assert model.device.type != "cpu"
+    assert model.backend.device.type != "cpu"
     assert [item.label for item in model.predict(drawings / "test")] == [item.label for item in on_cpu]
 
 

@@ -27,7 +27,7 @@ def test_a_warm_cache_gives_the_same_model_and_costs_only_new_photos(tmp_path, m
     seen, sight = [], ZoomNetwork.sight
     monkeypatch.setattr(ZoomNetwork, "sight", lambda self, images: seen.extend(images) or sight(self, images))
     monkeypatch.setenv("SHIPSIGHT_CACHE", str(tmp_path / "warm"))
-    train(draw_set(tmp_path / "data", 3, KINDS[:2]))
+    train(draw_set(tmp_path / "data", 3, KINDS[:2]), device="cpu")
     moved = shutil.move(draw_set(tmp_path / "data", 3, KINDS), tmp_path / "moved")
     train(moved, tmp_path / "warm.safetensors", device="cpu")
     assert len(seen) == 6 + 3

@@ -1,0 +1,60 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import COLOURS, peak_is_on, planted, put, quick_settings, write
+
+import shipsight
+from shipsight.core.backend import Insight, Reading
+from shipsight.data.drawings import draw
+from shipsight.recognizer.explaining import evidence_of
+
+
+def test_occlusion_finds_the_only_place_that_matters():
+    class RedCounter:
+        def read(self, pictures):
+            return [Reading(np.array([0.01 + (item[..., 0] > 200).mean(), 0.01]), 0) for item in pictures]
+
+    pixels = np.zeros((120, 140, 3), np.uint8)
+    pixels[22:38, 102:118, 0] = 255
+    evidence = evidence_of(Insight(RedCounter().read([pixels])[0]), pixels, RedCounter(), alone=False)
+    assert evidence.shape == (6, 7)
+    assert evidence[1, 5] == pytest.approx(1)
+    assert not evidence[3:].any()
+
+
+def test_the_peak_follows_the_patch_and_not_the_vessel(tmp_path):
+    for colour in COLOURS:
+        for seed in range(5):
+            put(tmp_path / colour / f"{seed}.png", planted(colour, seed)[0])
+    images, boxes = zip(*(planted(colour, seed) for colour in COLOURS for seed in (30, 31)), strict=True)
+    explained = shipsight.train(tmp_path).explain(images)
+    assert all(map(peak_is_on, explained, boxes))
+
+
+def test_the_page_shows_maps_and_the_nearest_training_photos(run, model_path, drawings, tmp_path, browser):
+    photo = shutil.copy(drawings / "train/tug/4.jpg", tmp_path / "<b>x.jpg")
+    done = run(
+        "explain", model_path, photo, write(tmp_path / "bad.jpg", ""), "--out", tmp_path / "why", "--data", drawings
+    )
+    assert done.status == 1
+    browser.open(tmp_path / "why/index.html")
+    assert browser.pictures() == 2 + 2 + 4
+    assert browser.text(".similar figcaption") == "tug, cosine 1.00 · 4.jpg"
+    assert all(phrase in browser.text() for phrase in ("<b>x.jpg", "Evidence for tug", "empty file"))
+    assert browser.fits()
+
+
+def test_gated_methods_show_their_channel_and_spatial_attention(drawings, tmp_path, browser):
+    model = shipsight.train(drawings, method="multi-attention", settings=quick_settings("ca-res") | {"epochs": 1})
+    (made,) = model.explain(draw("tug", 50), data=drawings, out=tmp_path)
+    assert [len(weights) for weights in made.channel_weights.values()] == [256, 512]
+    assert made.attention["Spatial attention, 256 channels"].shape == (6, 8)
+    assert made.similar[0].label == "tug"
+    browser.open(tmp_path / "index.html")
+    assert len(browser.all("svg polyline")) == 2
+
+
+def test_a_folder_with_other_files_is_refused(run, model_path, drawings, tmp_path):
+    write(tmp_path / "index.html", "mine")
+    assert run("explain", model_path, drawings, "--out", tmp_path).refused("did not write")

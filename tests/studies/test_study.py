@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from helpers import QUICK, as_flags, rows_of, write
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import ttest_rel
+
+import shipsight
+from shipsight.studies import runs
+from shipsight.studies.declaration import BUILT_IN, Arm, read_declaration
+from shipsight.studies.protocol import random_split
+from shipsight.studies.summary import paired_difference
+
+OWN = """
+question = "Is <b>tuning</b> worth it?"
+arms = [
+  { name = "frozen", method = "mobile" },
+  { name = "=$tuned$", method = "finetune", photos_per_class = 6 },
+  { name = "parts", method = "part-rcnn" },
+]
+"""
+TINY = ["--backbone", "resnet18.a1_in1k", "--size", 64, "--epochs", 3, "--repeats", 2]
+
+
+@given(st.integers(0, 999), st.lists(st.integers(10, 40), min_size=2, max_size=5), st.integers(1, 3))
+def test_splits_are_stratified_balanced_and_keep_groups_whole(seed, sizes, burst):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    groups = np.arange(len(labels)) // burst
+    split = random_split(labels, groups, seed)
+    assert not set(groups[split.train]) & set(groups[split.test])
+    assert len(set(np.unique(labels[split.test], return_counts=True)[1])) == 1
+    assert np.abs(np.bincount(labels[split.train]) - 0.8 * np.array(sizes)).max() <= burst + 1
+    small, large = (split.train_for(Arm(name="a", photos_per_class=each), labels) for each in (2, 4))
+    assert set(small) < set(large) <= set(split.train)
+
+
+def test_the_paired_interval_is_students():
+    first, second = [0.8, 0.7, 0.9], [0.83, 0.74, 0.91]
+    _, *interval = paired_difference(dict(enumerate(first)) | {7: 0}, dict(enumerate(second)))
+    assert interval == pytest.approx(ttest_rel(second, first).confidence_interval())
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(BUILT_IN.glob("*.toml"))])
+def test_each_built_in_study_has_distinct_valid_arms_under_the_paper_preset(name):
+    arms = read_declaration(name, {"preset": "paper"}).arms
+    assert len({arm.model_dump_json(exclude={"name"}) for arm in arms}) == len(arms) > 2
+
+
+def test_a_shared_backbone_goes_only_to_methods_that_can_use_it():
+    arms = read_declaration("compare", {"backbone": "resnet18"}, ["zoom-bilinear", "bcnn", "tasn", "ca-res"]).arms
+    assert [arm.settings.get("backbone") for arm in arms] == [None, None, "resnet18", "resnet18"]
+
+
+def test_a_study_resumes_survives_a_failing_arm_and_reports(run, drawings, tmp_path, monkeypatch, browser):
+    out, calls = tmp_path / "out", []
+    command = ["study", write(tmp_path / "own.toml", OWN), drawings, "--out", out, *TINY]
+
+    def train(data, path, *, train=runs.train, **options):
+        calls.append((options["method"], options["seed"], {example.path for example in data.examples}))
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return train(data, path, **options)
+
+    monkeypatch.setattr(runs, "train", train)
+    assert run(*command).status == 130
+    done = run(*command, "--json")
+    assert [call[:2] for call in calls[4:]] == [("part-rcnn", 0), ("mobile", 1), ("finetune", 1), ("part-rcnn", 1)]
+    assert calls[1][2] < calls[0][2] == calls[2][2] != calls[5][2]
+    frozen, tuned, parts = done.json["arms"]
+    assert (done.status, frozen["photos"], tuned["photos"], parts["repeats"]) == (1, 33, 18, 0)
+    assert tuned["difference"] == pytest.approx(tuned["mean"] - frozen["mean"])
+
+    assert [row["arm"] for row in rows_of(out / "summary.csv")] == ["frozen", "'=$tuned$", "parts"]
+    assert (len(rows_of(out / "runs.csv")), len(rows_of(out / "curves.csv")) > 2) == (6, True)
+    assert not list(out.glob("runs/*.safetensors"))
+    browser.open(out / "index.html")
+    assert browser.text("h1") == "Is <b>tuning</b> worth it?"
+    assert "Failed: part-rcnn needs boxes" in browser.text("#arms")
+    assert browser.pictures() > len(browser.all(".figure")) == 3
+
+
+def test_the_datas_own_split_and_draws_per_class(run, drawings, tmp_path):
+    flags = ["--own-split", "--methods", "zoom-bilinear", "--per-class", "2,4,99", "--repeats", 1, *as_flags(QUICK)]
+    done = run("study", "sample-size", drawings, "--out", tmp_path, *flags)
+    assert "30 training photos and 12 test photos" in done.err
+    assert [row["photos"] for row in rows_of(tmp_path / "summary.csv")] == ["6", "12", "0"]
+    assert "failed: no class has 99" in done.out
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("frieze", {}, "one of attention"),
+        ("freeze", {"settings": {"epoch": 1}}, "no arm of this study can use that epoch"),
+        ("freeze", {"methods": ["cbp"]}, "--methods is for"),
+        ("compare", {"methods": ["cbp", "cbp"]}, "same name"),
+        ("margin", {"own_split": True}, "needs data with a train split and a test split"),
+    ],
+)
+def test_refusals(drawings, tmp_path, name, options, cause):
+    with pytest.raises(shipsight.ShipsightError, match=cause):
+        shipsight.study(name, drawings / "train", tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()

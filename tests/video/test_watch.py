@@ -1,0 +1,213 @@
+import errno
+import socket
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import av
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from helpers import QUICK, as_flags, film, harbour, rows_of, until, without_torch, write
+from PIL import Image
+
+import shipsight
+from shipsight.core.backend import Reading
+from shipsight.data.sources import read_sources
+from shipsight.detect.detector import Detections
+from shipsight.video import source
+from shipsight.video.annotate import AnnotatedVideo
+from shipsight.video.tracks import Track, Tracks
+
+
+@pytest.fixture(scope="module")
+def video(tmp_path_factory):
+    """A moored boat on the left, and one that crosses the right, hidden for a second, and is gone after five."""
+    scenes = [harbour(0.2, *[0.6 + step / 200] * (step < 20 or 30 <= step < 50)) for step in range(130)]
+    return film(tmp_path_factory.mktemp("video") / "harbour.mp4", scenes)
+
+
+@pytest.fixture
+def watch(onnx_path, detector_path, tmp_path):
+    model = shipsight.load(onnx_path)
+    return lambda video, **options: shipsight.watch(model, video, tmp_path / "out", detector=detector_path, **options)
+
+
+def test_each_vessel_is_counted_once_without_torch(onnx_path, detector_path, video, tmp_path):
+    subprocess.run(without_torch("watch", onnx_path, video, "--out", tmp_path, "--detector", detector_path), check=True)
+    tracks = rows_of(tmp_path / "tracks.csv")
+    assert [(float(row["first_seen"]), float(row["last_seen"])) for row in tracks] == [(0, 4.5), (0, 12.9)]
+    assert all(int(row["looks"]) > 1 and (tmp_path / row["crop"]).is_file() for row in tracks)
+    labels = rows_of(tmp_path / "crops/labels.csv")
+    assert ({row["label"] for row in labels}, len({row["group"] for row in labels})) == ({""}, 2)
+    frames = list(av.open(tmp_path / "annotated.mp4").decode(video=0))
+    assert (len(frames), frames[-1].time) == (130, pytest.approx(12.9))
+    drawn = np.abs(frames[72].to_ndarray(format="rgb24").astype(int) - harbour(0.2)).max(2) > 90
+    assert drawn[:, :240].sum() > 300 > 10 * drawn[:, 240:].sum()
+
+
+def test_a_region_leaves_the_rest_out_and_a_second_run_adds_to_the_first(watch, video, tmp_path):
+    assert [(item.track, item.last_seen) for item in watch(video, region=(0.5, 0.3, 1, 1), seconds=3.4)] == [(1, 3.5)]
+    first = (tmp_path / "out/crops/track-00001.jpg").read_bytes()
+    assert min(item.track for item in watch(video, seconds=1.4)) > 1
+    assert (tmp_path / "out/crops/track-00001.jpg").read_bytes() == first
+    assert (tmp_path / "out/annotated-2.mp4").exists()
+
+
+def test_a_moored_boat_hidden_for_a_minute_is_the_same_boat():
+    tracks, preview = Tracks(2, 1), np.asarray(harbour())
+    boat = Detections(np.array([[0.2, 0.5, 0.4, 0.7]]), np.array([0.99]))
+    seen = set()
+    for now in [0, 0.5, 1, *range(2, 62, 3), 63, 63.5, 900, 900.5]:
+        found = boat if not 1 < now < 63 else Detections(np.empty((0, 4)), np.empty(0))
+        seen |= {id(track) for track, _ in tracks.update(now, found, preview)}
+        assert not tracks.take_finished()
+    assert len(seen) == 1
+
+
+def test_looks_are_pooled_by_their_size_without_growing_certain():
+    track = Track(0, np.zeros(4))
+    for side, shares in [(0.1, [0.1, 0.9]), (0.3, [0.8, 0.2]), (0.3, [0.8, 0.2])]:
+        track.box = np.array([0.5, 0.5, 0.5 + side, 0.5 + side])
+        track.add_look(np.array(side), Reading(np.array(shares), side))
+    odds = (1 / 9) ** (1 / 7) * 4 ** (6 / 7)
+    assert track.pooled().probabilities[0] == pytest.approx(odds / (1 + odds))
+    assert (track.pooled().unknown_score, track.crop) == pytest.approx((0.19 / 0.7, 0.3))
+
+
+def test_tracks_survive_a_full_disk(watch, video, tmp_path, monkeypatch):
+    def add(self, previews, marks):
+        if previews[-1][0] > 11:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(AnnotatedVideo, "add", add)
+    with pytest.raises(OSError, match="No space"):
+        list(watch(video))
+    assert len(rows_of(tmp_path / "out/tracks.csv")) == 2
+
+
+def test_finished_tracks_and_the_video_survive_a_kill(onnx_path, detector_path, tmp_path):
+    video = film(tmp_path / "long.mp4", [harbour(0.6 + step / 100) for step in range(20)] + [harbour()] * 1500)
+    command = without_torch("watch", onnx_path, video, "--out", tmp_path / "out", "--detector", detector_path)
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"Track 1")
+        process.kill()
+    (track,) = rows_of(tmp_path / "out/tracks.csv")
+    Image.open(tmp_path / "out" / track["crop"]).load()
+    assert next(av.open(tmp_path / "out/annotated.mp4").decode(video=0)).width == 480
+
+
+def test_a_phone_video_is_turned_upright(tmp_path):
+    video = film(tmp_path / "a.mp4", [harbour(0.2).transpose(Image.Transpose.ROTATE_90)] * 2, rotation=-90)
+    first, *_ = source.Source(str(video), print, threading.Event()).segments(1)
+    assert np.abs(first.pixels.astype(int) - harbour(0.2)).mean() < 4
+
+
+def test_half_a_video_is_watched_as_far_as_it_goes(watch, tmp_path):
+    whole = film(tmp_path / "a.ts", [harbour(0.1 + step / 200) for step in range(60)]).read_bytes()
+    (tmp_path / "half.ts").write_bytes(whole[: len(whole) // 2 + 7])
+    (track,) = watch(tmp_path / "half.ts")
+    assert 2 < track.last_seen < 4
+
+
+@pytest.fixture
+def camera(tmp_path):
+    """Streams a moored boat over HTTP. Its first connection drops, and its second freezes."""
+    content = film(tmp_path / "live.ts", [harbour(0.2)] * 20).read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
+        server.settimeout(30)
+
+        def stream():
+            for pause in (0, 2.5, 0):
+                with server.accept()[0] as client:
+                    client.recv(9999)
+                    client.sendall(b"HTTP/1.0 200 OK\r\nContent-Type: video/mp2t\r\n\r\n")
+                    for part in np.array_split(np.frombuffer(content, np.uint8), 20):
+                        client.sendall(part)
+                        time.sleep(0.05)
+                    time.sleep(pause)
+
+        pool.submit(stream)
+        yield f"http://admin:hunter2@127.0.0.1:{server.getsockname()[1]}/live?key=hunter2"
+
+
+def test_a_stream_that_drops_or_freezes_is_rejoined_and_its_password_never_shown(
+    watch, camera, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.setattr(source, "FROZEN_SECONDS", 1.5)
+    monkeypatch.delenv("http_proxy", raising=False)
+    stop, log = threading.Event(), tmp_path / "out/watch.log"
+    with ThreadPoolExecutor(1) as pool:
+        tracks = pool.submit(list, watch(camera, stop=stop, rate=4, progress=True))
+        try:
+            until(lambda: tracks.done() or (log.exists() and log.read_text().count("after a gap of") == 2))
+        finally:
+            stop.set()
+    assert len(tracks.result()) == 1
+    written = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
+    assert b"hunter2" not in written + "".join(capfd.readouterr()).encode()
+
+
+def test_a_live_source_drops_what_is_not_taken_in_time():
+    stop, made = threading.Event(), []
+
+    def endless():
+        while not stop.wait(0.001):
+            made.append(len(made))
+            yield made[-1]
+
+    fresh = source._freshest(endless(), stop)
+    next(fresh)
+    until(lambda: len(made) > 50)
+    assert next(fresh) >= 48
+    fresh.close()
+    assert stop.is_set()
+
+
+def test_refusals(run, onnx_path, video, tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        closed = f"127.0.0.1:{unused.getsockname()[1]}"
+        for arguments, cause in [
+            ([tmp_path / "gone.mp4"], "no such video"),
+            ([write(tmp_path / "page.mp4", "<html>")], "can't open"),
+            ([f"rtsp://me:hunter2@{closed}/a"], f"can't open rtsp://{closed}:"),
+            ([video, "--region", "0,0,900,400"], "fractions"),
+            ([video, "--region", "left"], "four fractions"),
+            ([video, "--rate", 0], "detections a second"),
+        ]:
+            done = run("watch", onnx_path, *arguments, "--out", tmp_path / "out")
+            assert done.refused(cause)
+            assert "hunter2" not in done.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_whole_loop(run, model, model_path, drawings, detector_path, video, tmp_path):
+    assert run("watch", model_path, video, "--out", tmp_path / "seen", "--detector", detector_path).status == 0
+    crops = tmp_path / "seen/crops"
+    assert run("train", drawings, crops, "--out", tmp_path / "new").refused("no label")
+
+    client = TestClient(shipsight.make_app(model, review=crops), "http://localhost")
+    for item in client.get("/review").json()["waiting"]:
+        client.put(f"/review/{item['id']}", json={"label": "launch"})
+    assert len({example.group for example in read_sources(crops).examples}) == 2
+
+    assert run("train", drawings, crops, "--out", tmp_path / "new", *as_flags(QUICK)).status == 0
+    against = run("evaluate", tmp_path / "new", drawings, "--against", model_path, "--json").json["against"]
+    assert (against["only_new"], against["verdict"]) == (["launch"], "no clear difference")
+    assert run("export", tmp_path / "new", "--out", tmp_path / "new.onnx").status == 0
+    assert [item.label for item in shipsight.load(tmp_path / "new.onnx").predict(crops)] == ["launch"] * 2
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://me:p@ss@camera.test:554/main", "rtsp://camera.test:554"),
+        ("rtsp://me:p/s?s@camera.test/main", "rtsp://..."),
+        ("rtsp://camera.test/user=me&password=p@ss", "rtsp://..."),
+        ("http://[::1]:80/video?password=pass", "http://[::1]:80"),
+    ],
+)
+def test_no_part_of_a_password_is_in_a_streams_name(address, shown):
+    assert source.without_secrets(address) == shown
