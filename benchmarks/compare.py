@@ -7,10 +7,10 @@ from pathlib import Path
 from measure import print_table, run, shipsight
 
 
-def compare(folder, stem, peer_script):
+def compare(folder, stem, quality, peer_script):
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "model.safetensors"
-        train = ("train", folder / f"{stem}.csv", "--out", model, "--json")
+        train = ("train", folder / f"{stem}.csv", "--out", model, "--quality", quality, "--json")
         report, cold = shipsight(*train, SHIPSIGHT_CACHE=scratch)
         _, warm = shipsight(*train, SHIPSIGHT_CACHE=scratch)
         ours, evaluating = shipsight("evaluate", model, folder / "test.csv", "--json")
@@ -32,6 +32,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--train", default="train-20", help="the training table's name, less .csv")
+    parser.add_argument("--quality", default="fast")
     parser.add_argument("--peer", default=Path(__file__).with_name("peer.py"), help="another peer script")
     given = parser.parse_args()
-    print_table({folder.name: compare(folder, given.train, given.peer) for folder in given.folders})
+    print_table({folder.name: compare(folder, given.train, given.quality, given.peer) for folder in given.folders})

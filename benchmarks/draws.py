@@ -12,14 +12,15 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import shipsight
+from shipsight.nn.duo import DuoNetwork
 from shipsight.nn.zoom import ZoomNetwork
 
 BLANKS = [Image.new("RGB", size, (level,) * 3) for size in [(800, 240), (640, 480)] for level in (0, 16, 64, 128, 255)]
 
 
-def remember_sightings():
+def remember_sightings(network_class):
     """The backbone is frozen, so every draw sees a test photo alike. Nothing here is timed."""
-    sight, seen = ZoomNetwork.sight, {}
+    sight, seen = network_class.sight, {}
 
     def remembering(network, images):
         key = tuple((image.shape, hashlib.sha1(image.cpu().numpy()).digest()) for image in images)
@@ -27,10 +28,11 @@ def remember_sightings():
             seen[key] = sight(network, images)
         return seen[key]
 
-    ZoomNetwork.sight = remembering
+    network_class.sight = remembering
+    return seen
 
 
-def train_on_draw(folder, each, seed, shuffled=False):
+def train_on_draw(folder, each, seed, quality, shuffled=False):
     with (folder / "train.csv").open() as file:
         rows = np.array(list(csv.reader(file))[1:])
     random = np.random.default_rng(seed)
@@ -42,7 +44,7 @@ def train_on_draw(folder, each, seed, shuffled=False):
         table = Path(scratch) / "draw.csv"
         with table.open("w", newline="") as file:
             csv.writer(file).writerows(rows)
-        return shipsight.train(table, images=folder)
+        return shipsight.train(table, images=folder, quality=quality)
 
 
 def flagged(model, images):
@@ -68,16 +70,16 @@ def figures(model, folder, strangers):
     return found
 
 
-def study(folder, draws, strangers):
+def study(folder, sizes, draws, quality, strangers):
     cells = {}
-    for each in (5, 20):
-        runs = [figures(train_on_draw(folder, each, seed), folder, strangers) for seed in range(draws)]
+    for each in sizes:
+        runs = [figures(train_on_draw(folder, each, seed, quality), folder, strangers) for seed in range(draws)]
         for name in runs[0]:
             values = [run[name] for run in runs]
             cells[f"{each} a class: {name}"] = f"{np.mean(values):.1f} ± {np.std(values):.1f}"
-    fixed = figures(shipsight.train(folder / "train-20.csv"), folder, strangers)
+    fixed = figures(shipsight.train(folder / "train-20.csv", quality=quality), folder, strangers)
     cells |= {f"`train-20.csv`: {name}": f"{value:.1f}" for name, value in fixed.items()}
-    report = train_on_draw(folder, 20, 0, shuffled=True).report
+    report = train_on_draw(folder, max(sizes), 0, quality, shuffled=True).report
     chance = 100 / len(report.per_class)
     cells["Shuffled labels: estimate (chance)"] = f"{100 * report.estimated_macro_accuracy:.1f} ({chance:.1f})"
     return cells
@@ -87,7 +89,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--each", type=int, nargs="+", default=[5, 20], help="photos a class")
+    parser.add_argument("--quality", default="fast")
     parser.add_argument("--strangers", type=Path, help="a folder of photos of something else altogether")
     given = parser.parse_args()
-    remember_sightings()
-    print_table({folder.name: study(folder, given.draws, given.strangers) for folder in given.folders})
+    seen = remember_sightings(DuoNetwork if given.quality == "best" else ZoomNetwork)
+    for folder in given.folders:
+        print_table({folder.name: study(folder, given.each, given.draws, given.quality, given.strangers)})
+        seen.clear()

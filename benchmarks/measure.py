@@ -4,17 +4,37 @@ import json
 import os
 import subprocess
 import sys
-from time import perf_counter
+from typing import NamedTuple
+
+_WATCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.check_call(sys.argv[1:])
+print("\\0", time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)
+"""
 
 
-def run(*arguments, **environment):
-    """Runs Python, and returns the JSON that it prints and the seconds that it took."""
+class Measured(NamedTuple):
+    output: bytes
+    seconds: float
+    gigabytes: float
+
+
+def measured(*arguments, **environment):
+    """Runs Python in a fresh process (Linux)."""
     # The command sets these for itself, so its rivals get them too.
     allocator = {"MALLOC_MMAP_THRESHOLD_": 256 << 20, "MALLOC_TRIM_THRESHOLD_": 1 << 30}
     environment = os.environ | {key: str(value) for key, value in (allocator | environment).items()}
-    began = perf_counter()
-    done = subprocess.run([sys.executable, *map(str, arguments)], env=environment, stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout), perf_counter() - began
+    # A child starts out with its parent's peak memory, so a small process in between does the measuring.
+    command = [sys.executable, "-S", "-c", _WATCHER, sys.executable, *map(str, arguments)]
+    output, _, figures = subprocess.check_output(command, env=environment).rpartition(b"\0")
+    return Measured(output, *map(float, figures.split()))
+
+
+def run(*arguments, **environment):
+    """The JSON that it prints, and the seconds that it took."""
+    done = measured(*arguments, **environment)
+    return json.loads(done.output), done.seconds
 
 
 def shipsight(*arguments, **environment):

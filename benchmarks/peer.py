@@ -1,6 +1,7 @@
 """The recipe that a practitioner would run instead: fastai's `fine_tune` on ConvNeXt-Tiny (ImageNet-22k).
 
-Usage: python benchmarks/peer.py FOLDER TRAIN_TABLE_STEM. Prints one line of JSON. Its times leave out start-up.
+Usage: python benchmarks/peer.py FOLDER TRAIN_TABLE_STEM [untrained]. Prints one line of JSON. Its times leave out
+start-up. `untrained` skips the training, for when only its rate of predicting is wanted.
 """
 
 import json
@@ -30,7 +31,8 @@ batches = fastai.ImageDataLoaders.from_df(
 )
 model = fastai.vision_learner(batches, "convnext_tiny.fb_in22k")
 with model.no_logging(), model.no_bar():
-    model.fine_tune(10)
+    if sys.argv[3:] != ["untrained"]:
+        model.fine_tune(10)
     training = perf_counter() - began
     probabilities = model.get_preds(dl=batches.test_dl([folder / path for path in test.path]))[0]
     predicting = perf_counter() - began - training

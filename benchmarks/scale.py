@@ -33,7 +33,9 @@ def measure(photos):
     ]
     began = perf_counter()
     evidence = fit_classifier(
-        network, features, Job(samples, [], CLASSES, 0, torch.device("cpu"), Weights(), Progress())
+        network,
+        features,
+        Job(samples, [], list(map(str, range(CLASSES))), 0, torch.device("cpu"), Weights(), Progress()),
     )
     calibrate(evidence, samples, network.gist, 0.05)
     report = estimate(evidence, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name)

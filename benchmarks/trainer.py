@@ -72,9 +72,9 @@ def compare(table, method, settings, stage_of):
     samples, chosen = select_samples(read_sources(table), Progress()), method_named(method)
 
     def images_per_second(plain=False, precision="auto"):
-        job = Job(samples.train, [], len(samples.classes), 0, choose_device(), Pretrained(None), Progress())
+        job = Job(samples.train, [], samples.classes, 0, choose_device(), Pretrained(None), Progress())
         config = chosen.configure(settings | {"optimizer": "sgd", "precision": precision}).fitted_to(job)
-        network = chosen.network(config, job.classes, job.weights)
+        network = chosen.network(config, len(job.classes), job.weights)
         began = perf_counter()
         trainer = Trainer(network, config, job, [stage_of(network, config)])
         if plain:
