@@ -27,7 +27,7 @@ def test_a_confirmed_label_reaches_train_exactly_and_never_as_a_formula(tmp_path
 
 
 def test_edits_made_in_a_spreadsheet_survive(tmp_path):
-    text = "\ufeffpath;note;label;group;proposed;confidence;worth\r\na.jpg;mine;ferry;;tug;0,5;0,7"
+    text = "\ufeffpath;note;Label;group;proposed;confidence;worth\r\na.jpg;mine;ferry;;tug;0,5;0,7"
     table = ProposalTable(write(tmp_path / "t.csv", text))
     table.append(proposal(tmp_path / "b.jpg"))
     table.merge([proposal(tmp_path / "a.jpg", 0.1)])

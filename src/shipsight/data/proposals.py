@@ -80,6 +80,7 @@ class ProposalTable:
 
     def _read(self) -> tuple[list[str], list[Row]]:
         header, *lines = (self.path.exists() and read_rows(self.path)) or [COLUMNS]
+        header = [name.lower() if name.lower() in COLUMNS else name for name in header]
         if (
             not set(COLUMNS) <= set(header)
             or len(set(header)) < len(header)

@@ -14,8 +14,8 @@ from shipsight.training.job import Job
 from shipsight.training.settings import published
 from shipsight.training.stages import Stage, own_stage
 
-# Shares of each side: the published 4 and 8 cells of 28.
-_REGION_SIDES = (1 / 7, 2 / 7)
+# In pixels: the published 4 and 8 cells. As shares of a small input, each would shrink to one noisy cell.
+_REGION_SIDES = (64, 128)
 _POLICY_WIDTH = 64
 
 
@@ -42,7 +42,8 @@ def policy_loss(log_policies: Tensor, places: Tensor, earned: Tensor) -> Tensor:
 class Glimpses(ScoringBody):
     def __init__(self, config: FcanConfig, trunk: Trunk, classes: int) -> None:
         super().__init__()
-        self.trunk = trunk
+        assert config.size
+        self.trunk, self.size = trunk, config.size
         self.policies = nn.ModuleList(
             nn.Sequential(
                 nn.Conv2d(trunk.width, _POLICY_WIDTH, 3, padding=1),
@@ -67,9 +68,9 @@ class Glimpses(ScoringBody):
         return torch.cat([policy(maps.detach()) for policy in self.policies], dim=1).flatten(2).float().log_softmax(2)
 
     def by_step(self, maps: Tensor, places: Tensor) -> Tensor:
-        grid, pooled = unit_places(maps), [averaged(maps)]
+        grid, pooled = unit_places(maps) * torch.tensor(self.size, device=maps.device), [averaged(maps)]
         for at, side in enumerate(_REGION_SIDES):
-            inside = ((grid - grid[places[:, at]][:, None]).abs().amax(2) <= side / 2 + 1e-4).float()
+            inside = ((grid - grid[places[:, at]][:, None]).abs().amax(2) <= side / 2 + 0.5).float()
             pooled.append((maps.flatten(2) * inside[:, None]).sum(2) / inside.sum(1, keepdim=True))
         return torch.stack([classify(item) for classify, item in zip(self.classifiers, pooled, strict=True)], dim=2)
 

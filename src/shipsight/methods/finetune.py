@@ -13,8 +13,12 @@ from shipsight.training.settings import AnyBackboneConfig
 from shipsight.training.stages import tuning_stage
 
 
+class FinetuneConfig(AnyBackboneConfig):
+    """The shared settings, and no more. A checkpoint is named after its method's own class."""
+
+
 class Plain(Body):
-    def __init__(self, config: AnyBackboneConfig, backbone: Any, classes: int, _: Weights) -> None:
+    def __init__(self, config: FinetuneConfig, backbone: Any, classes: int, _: Weights) -> None:
         super().__init__()
         assert config.size
         width, height = config.size
@@ -40,7 +44,7 @@ class Plain(Body):
 FINETUNE = gradient_method(
     "finetune",
     "Any timm backbone, plainly tuned. The control in comparisons.",
-    AnyBackboneConfig,
+    FinetuneConfig,
     Plain,
     lambda network, config, job: [tuning_stage(network, config, [network.body])],
 )

@@ -1,0 +1,46 @@
+"""Redraws the README's pictures: the chart, from the table in docs/benchmarks.md, and an explanation of drawings."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+import shipsight
+from shipsight.data.drawings import draw, draw_set
+from shipsight.reports.explanations import photo_and_evidence
+
+DOCS = Path(__file__).parent.parent / "docs"
+LINES = {"`--quality best`": "#14629e", "Default": "#4aa3c7", "Peer": "#b8381f"}
+
+
+def chart():
+    rows = re.findall(r"^\| ([^|,]+), (\d+) a class \|(.*)\|$", (DOCS / "benchmarks.md").read_text(), re.MULTILINE)
+    figure = Figure((9, 2.9), layout="constrained")
+    titles = ["Canal boats, 13 types", "Ships, 5 types", "Cars, 27 models"]
+    for column, axes in enumerate(figure.subplots(1, 3, sharey=True)):
+        for name, colour in LINES.items():
+            cells = [(int(each), row.split("|")[column].split()) for line, each, row in rows if line == name]
+            points = np.array([(each, float(cell[0])) for each, cell in cells if cell])
+            axes.plot(*points.T, "o-", color=colour, label=name.strip("`").replace("Peer", "fastai"))
+        axes.set(title=titles[column], xlabel="Photos a class", xticks=[0, 5, 20], xlim=(-1.5, 22))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    figure.axes[0].set_ylabel("Macro accuracy, %")
+    figure.axes[0].legend(frameon=False, loc="lower right")
+    figure.savefig(DOCS / "accuracy.png", dpi=100)
+
+
+def explanation():
+    with tempfile.TemporaryDirectory() as scratch:
+        model = shipsight.train(draw_set(Path(scratch), 4))
+    explained = model.explain([draw(kind, 201) for kind in ("frigate", "fishing boat")])
+    strip = np.hstack([np.asarray(image) for item in explained for image in photo_and_evidence(item, 225)])
+    Image.fromarray(strip).save(DOCS / "explain.png", optimize=True)
+
+
+if __name__ == "__main__":
+    chart()
+    explanation()
