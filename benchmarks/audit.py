@@ -17,7 +17,8 @@ from shipsight.data.groups import components, find_copies
 from shipsight.data.sources import read_sources
 
 COPIES = {
-    "Resized": lambda image, path: image.reduce(2).save(path, quality=90),
+    "Resized": lambda image, path: image.resize((image.width // 2, image.height // 2)).save(path, quality=90),
+    "Halved and shifted": lambda image, path: image.reduce(2).save(path, quality=90),  # An odd side gains a pixel.
     "Mirrored": lambda image, path: ImageOps.mirror(image).save(path, quality=90),
     "Recompressed": lambda image, path: image.save(path, quality=30),
 }

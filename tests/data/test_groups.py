@@ -33,6 +33,13 @@ def test_copies_share_a_group_and_other_photos_do_not(tmp_path):
     assert grouped([Example(path, "tug") for path in paths])[0] == [0, 0, 0, 0, 0, 1]
 
 
+def test_a_copy_that_resizing_shifted_by_half_a_pixel_is_found(tmp_path):
+    image = draw("frigate", 0, (161, 101))
+    ImageDraw.Draw(image).rectangle((120, 70, 150, 90), "white")
+    paths = [put(tmp_path / "original.png", image), put(tmp_path / "half.png", image.reduce(2))]
+    assert grouped([Example(path, "frigate") for path in paths])[0] == [0, 0]
+
+
 def test_small_boats_on_one_background_are_not_copies(tmp_path):
     examples = []
     for number in range(6):

@@ -68,9 +68,13 @@ def test_convolutions_are_quantised_on_the_users_photos_and_a_loss_is_refused(dr
         model.export(tmp_path / "m.onnx", int8=True)
     assert model.export(tmp_path / "m.onnx", int8=True, data=drawings / "train").megabytes < 15
     before = (tmp_path / "m.onnx").read_bytes()
+    with monkeypatch.context() as strict:
+        strict.setattr(export, "MOST_LOSS", -0.5)
+        with pytest.raises(shipsight.ShipsightError, match="lowers macro accuracy"):
+            model.export(tmp_path / "m.onnx", int8=True, data=drawings / "train")
     blind = [np.zeros((64, 64, 3), np.uint8)]
     monkeypatch.setattr(quantise, "quantised", lambda graph, _, real=quantise.quantised: real(graph, blind))
-    with pytest.raises(shipsight.ShipsightError, match="over a point"):
+    with pytest.raises(shipsight.ShipsightError, match="export without --int8"):
         model.export(tmp_path / "m.onnx", int8=True, data=drawings / "train")
     assert (tmp_path / "m.onnx").read_bytes() == before
 

@@ -16,7 +16,10 @@ def patches(tmp_path_factory):
 @pytest.mark.parametrize("method", [method.name for method in METHODS])
 def test_each_method_goes_through_every_command(run, patches, tmp_path, method):
     model, exported, tests = tmp_path / "model.safetensors", tmp_path / "model.onnx", patches / "images/test"
-    trained = run("train", patches, "--out", model, "--method", method, "--json", *as_flags(quick_settings(method)))
+    settings = quick_settings(method)
+    if "bcnn" in method or method == "inception":
+        settings["size"] = "192x128"  # In a smaller picture every cell of VGG sees the patch, so none stands out.
+    trained = run("train", patches, "--out", model, "--method", method, "--json", *as_flags(settings))
     assert trained.status == 0
     assert trained.json["estimated_macro_accuracy"] > 0.6
     assert not list(tmp_path.glob("*.checkpoint"))
@@ -106,10 +109,10 @@ def test_the_presets_are_the_published_recipes():
     [
         ("multi-attention", {"frozen_block": 2}, "did you mean 'frozen_blocks'"),
         ("multi-attention", {"pretrained": False, "frozen_blocks": 2}, "can't be frozen"),
-        ("multi-attention", {"backbone": "vgg11"}, "need a ResNet"),
+        ("multi-attention", {"backbone": "vgg16.tv_in1k"}, "need a ResNet"),
         ("ca-res", {"attention": "spatial"}, "should be 'channel'"),
         ("bcnn", {"margin": 0.3}, "no effect on the softmax loss"),
-        ("bcnn", {"backbone": "resnet18"}, "need a VGG"),
+        ("bcnn", {"backbone": "resnet18.a1_in1k"}, "need a VGG"),
         ("bcnn", {"pretrained": False}, "nothing to freeze"),
         ("finetune", {"size": "big"}, "size"),
         ("finetune", {"epochs": 1, "steps": 1}, "not both"),

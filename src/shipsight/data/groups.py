@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
+from scipy.ndimage import morphological_gradient
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -18,7 +19,9 @@ Pair = tuple[int, int]
 
 BURST_SECONDS = 10
 # Thumbnail differences, in grey levels. A small boat on shared water passes the sketch's test, but not the peak's.
-_COPY_SKETCH, _COPY_PEAK, _COPY_COLOUR_PEAK = 3.0, 10, 40
+_COPY_SKETCH, _COPY_PEAK, _COPY_COLOUR_PEAK = 6.0, 10, 40
+# Resizing can shift a picture by part of a pixel, so this share of an edge that both have is forgiven.
+_COPY_EDGE = 0.25
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _CANDIDATES = 8
 # Neighbouring files count as video frames when they are this much closer than any photo of another class.
@@ -97,11 +100,14 @@ def _sharing(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
 
 
 def _same(a: Fingerprint, b: Fingerprint) -> bool:
-    differences = (a.thumbnail.astype(np.float32) - view for view in (b.thumbnail, b.thumbnail[:, ::-1]))
+    return _alike(a.thumbnail, b.thumbnail) or _alike(a.thumbnail, b.thumbnail[:, ::-1])
+
+
+def _alike(first: np.ndarray, second: np.ndarray) -> bool:
+    gap = first.astype(np.float32) - second
+    slack = _COPY_EDGE * np.minimum(*(morphological_gradient(image @ _LUMA, 3) for image in (first, second)))
     # Recompression moves colour far more than brightness, so colour has the looser bound.
-    return any(
-        np.abs(gap @ _LUMA).max() <= _COPY_PEAK and np.abs(gap).max() <= _COPY_COLOUR_PEAK for gap in differences
-    )
+    return (abs(gap @ _LUMA) - slack).max() <= _COPY_PEAK and (abs(gap).max(2) - slack).max() <= _COPY_COLOUR_PEAK
 
 
 def _roboflow_original(example: Example) -> tuple[str, str] | None:

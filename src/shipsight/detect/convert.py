@@ -1,6 +1,7 @@
 """Turns a transformers detector (DETR, D-FINE, RT-DETR and the like) into one ONNX graph."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ class _Vessels(nn.Module):
 def converted(source: str) -> bytes:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # ONNX can't express D-FINE's assertions about tensors.
     option = "--detector FOLDER, or use a file that `shipsight detector` made"
     folder = Path(source) if Path(source).is_dir() else fetch(source, _FILES, option)
     try:

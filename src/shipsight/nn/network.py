@@ -57,11 +57,11 @@ def lead_of_best(scores: Tensor) -> Tensor:
     return scores.max() - scores.mean()
 
 
-def softened(evidence: Tensor) -> Tensor:
-    """A map's positive part, blurred by a cell: one cell's value is noisy, and its neighbours saw the same things."""
-    kernel = torch.tensor([1.0, 3.0, 1.0], device=evidence.device)
-    padded = F.pad(evidence.float().clamp(min=0)[None], (1, 1, 1, 1), mode="replicate")
-    return F.conv2d(padded, (kernel[:, None] * kernel)[None, None])[0]
+def softened(evidence: Tensor, cells: float = 0.65) -> Tensor:
+    """A map's positive part, blurred: one cell's value is noisy, and its neighbours saw the same things."""
+    down, across = (torch.arange(side, device=evidence.device) / cells for side in evidence.shape)
+    down, across = ((-(places[:, None] - places).square() / 2).exp() for places in (down, across))
+    return down @ evidence.float().clamp(min=0) @ across
 
 
 def cast_matrices(module: nn.Module, dtype: torch.dtype) -> None:

@@ -14,7 +14,7 @@ from shipsight.nn.vit import PatchTransformer, View
 
 # Beside the three pooled parts, which each have length 1.
 _SUMMARY_WEIGHT = 0.6
-_MAP_CELLS, _PEAK_RANK = 2000, 6
+_MAP_CELLS, _MAP_BLUR, _PEAK_RANK = 2000, 1.3, 6
 
 
 class Sighting(NamedTuple):
@@ -105,7 +105,7 @@ class ZoomNetwork(Network):
         }
         return Inspection(
             output,
-            softened(paint(evidence, cells, rows, columns)),
+            softened(paint(evidence, cells, rows, columns), _MAP_BLUR),
             {name: paint(weights[0][0, part], cells[part], rows, columns) for name, part in views.items()},
             {},
         )
