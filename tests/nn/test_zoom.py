@@ -89,3 +89,16 @@ def test_novelty_without_a_group_equals_forgetting_that_group():
         kernel = others @ others.T + 1 + NOISE * torch.eye(len(others))
         assert abs(found[index] - 2 + similarity @ torch.linalg.solve(kernel, similarity)) < 1e-3
     assert abs(distance[12] - (embeddings[12] - embeddings[:12].mean(0)).norm()) < 1e-3
+
+
+def test_the_quick_bfloat16_attention_agrees_with_float32_even_when_keys_share_a_large_offset():
+    torch.manual_seed(0)
+    vit = timm.create_model("vit_small_patch14_dinov2", img_size=56, depth=1, init_values=1.0).eval()
+    vit.blocks[0].attn.qkv.bias.data[384:768] = 8
+    vit.blocks[0].attn.qkv.weight.data *= 3
+    network, cells = PatchTransformer(vit, (1,)), cells_of(torch.tensor(4), torch.tensor(4), 16)[None]
+    patches, tokens = torch.randn(1, 16, 3, 14, 14), []
+    for dtype in (torch.bfloat16, torch.float32):
+        network.use_precision(dtype)
+        tokens.append(network(patches, cells).tokens)
+    assert 0 < (tokens[0] - tokens[1]).abs().mean() < 0.01

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shipsight.nn.backbones import build_backbone
-from shipsight.nn.network import Network, Output, cast_matrices, mixed_precision
+from shipsight.nn.network import Network, Output, mixed_precision
 from shipsight.nn.patches import cut_fractions, planar
-from shipsight.nn.vit import View
+from shipsight.nn.vit import View, cast_blocks
 
 # What the published model multiplies its cosines by.
 LOGIT_SCALE = 112.67
@@ -28,7 +28,7 @@ class ImageTower(nn.Module):
         self.use_precision(torch.bfloat16)
 
     def use_precision(self, dtype: torch.dtype) -> None:
-        cast_matrices(self.vit.blocks, dtype)
+        cast_blocks(self.vit.blocks, dtype)
 
     def forward(self, pictures: list[Tensor], boxes: Tensor, mirror: bool = False) -> View:
         """Each box is squeezed to a square. On a grid that follows the box's shape, SigLIP does far worse."""

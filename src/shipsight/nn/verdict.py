@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from shipsight.core.metadata import Calibration, Scale
 from shipsight.nn.network import Network, Output
 from shipsight.nn.novelty import Novelty
+from shipsight.nn.patches import planar
 
 _FAR, _FAR_WEIGHT = 3.0, 3.0
 _BLANK_SCORE = 100.0
@@ -32,7 +33,7 @@ def unknown_score(scores: Tensor, variance: Tensor, distance: Tensor, calibratio
 
 def _span(image: Tensor) -> Tensor:
     """The widest range of levels in a channel. Every other row is plenty to tell a picture from none."""
-    levels = image[::2].permute(2, 0, 1).float()
+    levels = planar(image[::2])
     return (levels.amax((1, 2)) - levels.amin((1, 2))).amax(0)
 
 

@@ -12,7 +12,7 @@ from shipsight.training.devices import fastest_precision, run_over
 from shipsight.training.job import Job, Sample, labels_of
 
 # Raise this whenever image loading or `ZoomNetwork.sight` changes its result: it is part of the cache key.
-_SIGHTING_VERSION = 2
+_SIGHTING_VERSION = 3
 _AXES_PHOTOS = 256
 _WHITENING = 0.3
 
