@@ -62,12 +62,11 @@ class Bench:
             (self.folder / name / str(label)).mkdir(parents=True)
             for number in range(each):
                 path = self.folder / name / str(label) / f"{number}.jpg"
-                if number >= 200 or (number and size[0] > 2000):
-                    shutil.copy(path.with_stem(str(number % 200 if size[0] <= 2000 else 0)), path)
+                if number >= 200:  # Only `predict` gets so many, and it has no cache.
+                    shutil.copy(path.with_stem(str(number % 200)), path)
                     continue
-                image = draw(KINDS[label % len(KINDS)], len(name) * 10**6 + label * 1000 + number, (224, 160)).resize(
-                    size
-                )
+                seed = len(name) * 10**6 + label * 1000 + number
+                image = draw(KINDS[label % len(KINDS)], seed, (224, 160)).resize(size)
                 grain = np.random.default_rng(number).integers(0, 12, (*size[::-1], 3), np.uint8)
                 Image.fromarray(np.minimum(np.asarray(image), 243) + grain).save(path, quality=90)
         return self.folder / name
@@ -95,8 +94,9 @@ class Bench:
 
 
 def watch_floor(bench, video, model, out):
-    from transformers import DetrForObjectDetection
+    from transformers import DetrForObjectDetection, logging
 
+    logging.set_verbosity_error()
     began = perf_counter()
     frames = sum(1 for _ in av.open(video).decode(video=0))
     decoding = (perf_counter() - began) / cores()
@@ -150,6 +150,9 @@ def main(folder, video, many):
         "`evaluate --report`, 200 classes, 400 photos",
         bench.command("evaluate", wide, classes, "--report", folder / "r.html"),
         bench.floor(wide, classes),
+    )
+    bench.show(
+        "`evaluate`, 200 classes, 400 photos", bench.command("evaluate", wide, classes), bench.floor(wide, classes)
     )
     bench.show(
         "`explain`, 40 thumbnails",
