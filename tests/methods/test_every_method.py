@@ -45,6 +45,8 @@ def test_each_method_goes_through_every_command(run, patches, tmp_path, method):
     assert black["unknown"]
     for first, second in zip(known, again, strict=True):
         assert first["label"] == second["label"] or first["confidence"] < 0.6
+        if method in ("ra-cnn", "tasn"):
+            assert first["confidence"] == pytest.approx(second["confidence"], abs=1e-4)
         assert (first["box"] is None) == (second["box"] is None)
 
 

@@ -75,6 +75,8 @@ class Pass(NamedTuple):
 
 
 class RecurrentAttention(ScoringBody):
+    steers = True
+
     def __init__(self, config: RaCnnConfig, trunk: Trunk, classes: int) -> None:
         super().__init__()
         assert config.size

@@ -48,6 +48,8 @@ def attended(batch: Tensor, attention: Tensor, width: int, height: int) -> Tenso
 
 
 class TrilinearSampling(ScoringBody):
+    steers = True
+
     def __init__(self, config: TasnConfig, trunk: Trunk, classes: int) -> None:
         super().__init__()
         assert config.size

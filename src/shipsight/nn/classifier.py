@@ -27,6 +27,8 @@ class Body(nn.Module):
     """Maps a normalised batch to `Features`."""
 
     width: int
+    # Whether its own output decides where it samples the picture. That magnifies rounding, so it predicts in float32.
+    steers = False
 
 
 class ScoringBody(Body):
@@ -44,8 +46,8 @@ class Classifier(Network):
         self.precision = torch.float32
 
     def use_precision(self, dtype: torch.dtype) -> None:
-        cast_matrices(self.body, dtype)
-        self.precision = dtype
+        self.precision = torch.float32 if self.body.steers else dtype
+        cast_matrices(self.body, self.precision)
 
     def forward(self, images: list[Tensor]) -> Output:
         with mixed_precision(self.mean.device, self.precision):
