@@ -13,7 +13,7 @@ from shipsight.data.drawings import draw, draw_set
 from shipsight.reports.explanations import photo_and_evidence
 
 DOCS = Path(__file__).parent.parent / "docs"
-LINES = {"`--quality best`": "#14629e", "Default": "#4aa3c7", "Peer": "#b8381f"}
+LINES = {"`--quality best`": "#14629e", "Default": "#4aa3c7", "Peer": "#b8381f", "Names alone": "#7a5195"}
 
 
 def chart():
@@ -23,7 +23,7 @@ def chart():
     for column, axes in enumerate(figure.subplots(1, 3, sharey=True)):
         for name, colour in LINES.items():
             cells = [(int(each), row.split("|")[column].split()) for line, each, row in rows if line == name]
-            points = np.array([(each, float(cell[0])) for each, cell in cells if cell])
+            points = np.array([(each, float(cell[0])) for each, cell in cells if cell]).reshape(-1, 2)
             axes.plot(*points.T, "o-", color=colour, label=name.strip("`").replace("Peer", "fastai"))
         axes.set(title=titles[column], xlabel="Photos a class", xticks=[0, 5, 20], xlim=(-1.5, 22))
         axes.spines[["top", "right"]].set_visible(False)
