@@ -1,7 +1,11 @@
 """Recognise ships and other surface targets by fine-grained type, from few labelled photos."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+# Both libraries report usage to their makers unless told not to, and must be told before they load.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 if TYPE_CHECKING:
     from shipsight.auditing.audit import audit

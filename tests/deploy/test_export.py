@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -44,6 +45,14 @@ def test_predict_and_evaluate_need_no_torch(onnx_path, model_path, drawings, tmp
     )
     assert (result["macro_accuracy"], result["trained_on"]) == (1, 30)
     assert run("predict", model_path, drawings).stderr.endswith("a small installation runs only ONNX files\n")
+
+
+def test_onnx_runtime_starts_no_telemetry(onnx_path, drawings, tmp_path):
+    # Its uploader begins by storing an identifier for the machine under the home folder.
+    inherited = {key: value for key, value in os.environ.items() if key in ("PATH", "SYSTEMROOT")}
+    command = without_torch("predict", onnx_path, drawings / "test/tug")
+    subprocess.run(command, env=inherited | {"HOME": str(tmp_path)}, check=True, capture_output=True)
+    assert list(tmp_path.rglob("*")) == []
 
 
 def test_int8_is_smaller_recalibrated_and_measured(run, model_path, drawings, tmp_path):

@@ -14,6 +14,7 @@ ONNX_SIGNATURE = b"\x12" + bytes([len(PRODUCER)]) + PRODUCER.encode()
 def open_session(source: Path | bytes) -> Any:
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # For Windows, and for a program that loaded it before shipsight.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:
