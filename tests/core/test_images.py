@@ -50,7 +50,7 @@ def test_sixteen_bit_grey_is_scaled_into_range(tmp_path, suffix, low, high):
 )
 def test_modes_and_formats_give_the_rgb_original(tmp_path, name, mode, form):
     image = UPRIGHT.quantize() if mode == "P" else UPRIGHT.convert(mode)
-    assert gap(load_photo(put(tmp_path / name, image, format=form)).pixels, UPRIGHT) < 8
+    assert gap(load_photo(put(tmp_path / name, image, format=form)).pixels, image.convert("RGB")) < 8
 
 
 def test_grey_fills_three_channels(tmp_path):

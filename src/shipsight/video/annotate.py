@@ -57,7 +57,7 @@ class AnnotatedVideo:
                 options = {"movflags": "frag_keyframe+empty_moov", "flush_packets": "1"}
                 self._container = av.open(f"file:{self._path}", "w", options=options)
                 stream = self._container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "26", "g": "60"})
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
                 stream.codec_context.time_base, stream.codec_context.thread_count = _TICK, 1
             frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24")
             frame.pts = self._last_tick = max(self._last_tick + 1, round(now / _TICK))

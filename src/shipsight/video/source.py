@@ -62,9 +62,7 @@ class Source:
             container = av.open(self._address, options=options, timeout=FROZEN_SECONDS)
         else:
             # A playlist disguised as a video must not reach out to the network.
-            container = av.open(
-                f"file:{self._address}", options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-            )
+            container = av.open(f"file:{self._address}", options={"protocol_whitelist": "file"})
         if not container.streams.video:
             container.close()
             raise ShipsightError(f"{self.name} holds no video")
