@@ -32,37 +32,49 @@ def remember_sightings(network_class):
     return seen
 
 
-def train_on_draw(folder, each, seed, quality, shuffled=False):
+def write_draw(table, folder, each, seed, shuffled=False):
+    """`each` is a number of photos a class, or a range such as 2-20, which is spread geometrically over the classes."""
     with (folder / "train.csv").open() as file:
-        rows = np.array(list(csv.reader(file))[1:])
+        header, *rows = csv.reader(file)
     random = np.random.default_rng(seed)
     rows = random.permutation(rows)
-    rows = np.concatenate([rows[rows[:, 1] == label][:each] for label in np.unique(rows[:, 1])])
+    labels, limits = np.unique(rows[:, 1]), list(map(int, each.split("-")))
+    sizes = np.geomspace(limits[0], limits[-1], len(labels)).round().astype(int)
+    sizes = random.permutation(sizes) if len(limits) > 1 else sizes
+    rows = np.concatenate([rows[rows[:, 1] == label][:size] for label, size in zip(labels, sizes, strict=True)])
     if shuffled:
         rows[:, 1] = random.permutation(rows[:, 1])
+    with table.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return table
+
+
+def train_on_draw(folder, each, seed, kind, shuffled=False):
     with tempfile.TemporaryDirectory() as scratch:
-        table = Path(scratch) / "draw.csv"
-        with table.open("w", newline="") as file:
-            csv.writer(file).writerows(rows)
-        return shipsight.train(table, images=folder, quality=quality)
+        table = write_draw(Path(scratch) / "draw.csv", folder, each, seed, shuffled)
+        model = shipsight.train(table, images=folder, quality="best" if kind == "best" else "fast")
+        return shipsight.distill(model, table, images=folder) if kind == "distilled" else model
 
 
 def flagged(model, images):
     return 100 * np.mean([answer.unknown for answer in model.predict(images)])
 
 
-def figures(model, folder, strangers):
-    result = model.evaluate(folder / "test.csv")
+def figures(model, folder, test, strangers):
+    result = model.evaluate(folder / test)
     found = {
         "macro accuracy": 100 * result.macro_accuracy,
-        "estimate from `train`": 100 * model.report.estimated_macro_accuracy,
+        "estimate from `train`": 100 * (model.report.estimated_macro_accuracy or np.nan),
         "calibration error, points": 100 * result.calibration_error,
         "test photos passed as known": 100 * (1 - result.unknown_share),
         "blank frames flagged": flagged(model, BLANKS),
     }
+    if rare := {item.label for item in model.report.per_class if item.photos <= 3}:
+        accuracies = [item.accuracy for item in result.per_class if item.label in rare]
+        found["accuracy on classes of 2 or 3 photos"] = 100 * np.mean(accuracies)
     if strangers and folder not in strangers.parents:
         found["unrelated photos flagged"] = flagged(model, sorted(strangers.rglob("*.jpg"))[::4])
-    if (folder / "unknown").is_dir():
+    if strangers and (folder / "unknown").is_dir():
         known, unknown = (model.predict(folder / name) for name in ("test", "unknown"))
         scores = [answer.unknown_score for answer in known + unknown]
         found["untaught types, AUROC × 100"] = 100 * roc_auc_score([0] * len(known) + [1] * len(unknown), scores)
@@ -70,16 +82,15 @@ def figures(model, folder, strangers):
     return found
 
 
-def study(folder, sizes, draws, quality, strangers):
+def study(folder, given):
     cells = {}
-    for each in sizes:
-        runs = [figures(train_on_draw(folder, each, seed, quality), folder, strangers) for seed in range(draws)]
+    for each in given.each:
+        models = (train_on_draw(folder, each, seed, given.kind) for seed in range(given.draws))
+        runs = [figures(model, folder, given.test, given.strangers) for model in models]
         for name in runs[0]:
-            values = [run[name] for run in runs]
-            cells[f"{each} a class: {name}"] = f"{np.mean(values):.1f} ± {np.std(values):.1f}"
-    fixed = figures(shipsight.train(folder / "train-20.csv", quality=quality), folder, strangers)
-    cells |= {f"`train-20.csv`: {name}": f"{value:.1f}" for name, value in fixed.items()}
-    report = train_on_draw(folder, max(sizes), 0, quality, shuffled=True).report
+            values = [run.get(name, np.nan) for run in runs]
+            cells[f"{each} a class: {name}"] = f"{np.nanmean(values):.1f} ± {np.nanstd(values):.1f}"
+    report = train_on_draw(folder, given.each[-1], 0, given.kind, shuffled=True).report
     chance = 100 / len(report.per_class)
     cells["Shuffled labels: estimate (chance)"] = f"{100 * report.estimated_macro_accuracy:.1f} ({chance:.1f})"
     return cells
@@ -89,11 +100,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--each", type=int, nargs="+", default=[5, 20], help="photos a class")
-    parser.add_argument("--quality", default="fast")
-    parser.add_argument("--strangers", type=Path, help="a folder of photos of something else altogether")
+    parser.add_argument("--each", nargs="+", default=["5", "20"], help="photos a class, or a range such as 2-20")
+    parser.add_argument("--kind", choices=["fast", "best", "distilled"], default="fast")
+    parser.add_argument("--test", default="test.csv")
+    parser.add_argument("--strangers", type=Path, help="a folder of unrelated photos; also measures untaught types")
     given = parser.parse_args()
-    seen = remember_sightings(DuoNetwork if given.quality == "best" else ZoomNetwork)
+    seen = remember_sightings(DuoNetwork if given.kind == "best" else ZoomNetwork)
     for folder in given.folders:
-        print_table({folder.name: study(folder, given.each, given.draws, given.quality, given.strangers)})
+        print_table({folder.name: study(folder, given)})
         seen.clear()

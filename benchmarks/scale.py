@@ -2,6 +2,7 @@
 
 import argparse
 import resource
+import tempfile
 from pathlib import Path
 from time import perf_counter
 
@@ -10,16 +11,19 @@ import torch
 from measure import print_table
 
 from shipsight.core.progress import Progress
+from shipsight.data.drawings import draw
 from shipsight.data.examples import Example
-from shipsight.methods.zoom_bilinear import ZOOM_BILINEAR, ZoomConfig, fit_classifier
-from shipsight.recognizer.calibration import calibrate, estimate
+from shipsight.methods.zoom_bilinear import ZOOM_BILINEAR, ZoomConfig
+from shipsight.recognizer.calibration import calibrate
+from shipsight.recognizer.estimate import estimate
 from shipsight.training.job import Job, Sample
+from shipsight.training.linear_probe import fit_probe
 from shipsight.training.pretrained import Weights
 
 CLASSES = 43
 
 
-def measure(photos):
+def measure(photos, picture):
     torch.manual_seed(0)
     network = ZOOM_BILINEAR.network(ZoomConfig(), CLASSES, Weights())
     width, labels = network.classifier.in_features, np.arange(photos) % CLASSES
@@ -27,16 +31,14 @@ def measure(photos):
     for row, label in enumerate(labels):
         features[row] = (centres[label] + torch.randn(width)) / width**0.5
     # Every two photos of a class form a group.
+    groups = np.arange(photos) // (2 * CLASSES) * CLASSES + labels
     samples = [
-        Sample(Example(Path(), str(label)), label, row // (2 * CLASSES) * CLASSES + label, "")
-        for row, label in enumerate(labels)
+        Sample(Example(picture, str(label)), label, group, group, "")
+        for label, group in zip(labels, groups, strict=True)
     ]
+    job = Job(samples, [], list(map(str, range(CLASSES))), 0, torch.device("cpu"), Weights(), Progress())
     began = perf_counter()
-    evidence = fit_classifier(
-        network,
-        features,
-        Job(samples, [], list(map(str, range(CLASSES))), 0, torch.device("cpu"), Weights(), Progress()),
-    )
+    evidence = fit_probe(network.classifier, features[:, None], features, job)
     calibrate(evidence, samples, network.gist, 0.05)
     report = estimate(evidence, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name)
     return {
@@ -49,4 +51,6 @@ def measure(photos):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="*", type=int, default=[4730, 47300])
-    print_table({f"{photos:,} photos": measure(photos) for photos in sorted(parser.parse_args().photos)})
+    with tempfile.TemporaryDirectory() as scratch:
+        draw("tug", 0).save(picture := Path(scratch) / "tug.jpg")
+        print_table({f"{photos:,} photos": measure(photos, picture) for photos in sorted(parser.parse_args().photos)})

@@ -1,8 +1,11 @@
 import csv
 import itertools
+import os
+import subprocess
 import sys
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 
 import av
 import numpy as np
@@ -124,7 +127,12 @@ class Browser:
         return self.driver.execute_script(script, selector)
 
     def fits(self):
-        return self.driver.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+        """On a phone, with no scrolling sideways."""
+        phone = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+        width = self.driver.execute_script("return document.documentElement.scrollWidth")
+        self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+        return width <= phone["width"]
 
 
 def harbour(*places, size=(480, 270)):
@@ -141,7 +149,7 @@ def harbour(*places, size=(480, 270)):
 def film(path, scenes, rate=10, rotation=0):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "g": "5"})
-        stream.width, stream.height = scenes[0].size
+        stream.codec_context.width, stream.codec_context.height = scenes[0].size
         stream.set_display_rotation(rotation)
         for scene in scenes:
             container.mux(stream.encode(av.VideoFrame.from_image(scene)))
@@ -152,6 +160,18 @@ def film(path, scenes, rate=10, rotation=0):
 def rows_of(table):
     with table.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+@contextmanager
+def serving(*arguments, port=0, **environment):
+    command = without_torch("serve", *arguments, "--port", port)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+        try:
+            address = process.stdout.readline().split()[-1]
+            assert address.startswith("http://127.0.0.1:")
+            yield address
+        finally:
+            process.kill()
 
 
 def without_torch(*arguments):

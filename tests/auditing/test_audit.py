@@ -35,7 +35,7 @@ def test_each_planted_fault_is_found_and_no_file_changes(run, tmp_path, browser)
     done = run("audit", data, "--json", "--report", tmp_path / "a.html", *flags)
     found = done.json
     assert done.status == 1
-    assert found["classes"][2] == {"label": "tug", "train": 7, "val": 0, "test": 1, "groups": 6}
+    assert found["classes"][2] == {"label": "tug", "train": 7, "val": 0, "test": 1, "groups": 6, "checked": True}
     assert names(found["duplicates"]) == [["0.jpg", "twin.jpg"], ["2.jpg", "both.jpg"]]
     assert names(found["near_duplicates"]) == names(found["leaks"]) == [["1.jpg", "small.jpg"]]
     assert names(found["conflicts"]) == [["2.jpg", "both.jpg"]]
@@ -54,6 +54,19 @@ def test_each_planted_fault_is_found_and_no_file_changes(run, tmp_path, browser)
     assert all(
         phrase in run("audit", data, *flags).out for phrase in ("Leaks between splits: 1", "Looks like", "strange.png")
     )
+
+
+def test_the_page_names_every_file_and_a_class_that_was_not_checked(tmp_path, browser):
+    data = draw_set(tmp_path / "data/train", 3, KINDS[:2]).parent
+    put(data / "train/tug/0.jpg", draw("tug", 0))
+    copies = [data / f"{split}/buoy/{at}/2.jpg" for split in ("train", "test") for at in range(4)]
+    for path in copies:
+        put(path, draw("buoy", 70))
+    result = shipsight.audit(data, report=tmp_path / "a.html")
+    assert [item.checked for item in result.classes] == [True, True, False]
+    browser.open(tmp_path / "a.html")
+    assert all(str(phrase) in browser.text() for phrase in (*copies, "4 more photos", "not checked"))
+    assert browser.fits()
 
 
 def test_train_never_learns_a_label_that_nobody_confirmed(run, model_path, drawings, tmp_path):

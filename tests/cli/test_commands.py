@@ -51,7 +51,7 @@ def test_predict_json_has_the_documented_keys(run, model_path, drawings, tmp_pat
     done = run("predict", model_path, drawings / "test/tug/100.jpg", bad, tmp_path / "gone.jpg", "--format", "json")
     good, page, gone = done.json
     assert done.status == 1
-    assert list(good) == ["path", "label", "confidence", "unknown", "unknown_score", "box", "top", "calibrated"]
+    assert " ".join(good) == "path label confidence unknown unknown_score box top calibrated unknown_reason"
     assert page == {"path": str(bad), "error": "an HTML or XML page, not an image"}
     assert "no such file" in gone["error"]
 

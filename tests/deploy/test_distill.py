@@ -1,4 +1,6 @@
-from helpers import KINDS, film, harbour, put
+import numpy as np
+import pytest
+from helpers import KINDS, film, harbour, put, write
 
 import shipsight
 from shipsight.data.drawings import draw
@@ -36,3 +38,14 @@ def test_videos_give_their_vessels_and_test_photos_stay_out(model_path, drawings
     )
     assert student.report.photos == 30 + 2 * 2
     assert student.evaluate(drawings).trained_on == 0
+
+
+def test_a_teacher_that_learnt_noise_by_heart_does_not_raise_the_estimate(drawings, tmp_path):
+    paths = sorted(drawings.glob("*/*/*.jpg"))
+    lines = map("{},{}".format, paths, np.random.default_rng(0).permutation(len(paths)) % 3)
+    table = write(tmp_path / "t.csv", "\n".join(lines))
+    settings = {"size": "192x128"}
+    teacher = shipsight.train(table, method="mobile", settings=settings)
+    report = shipsight.distill(teacher, table, settings=settings).report
+    assert report.estimated_macro_accuracy == pytest.approx(teacher.report.estimated_macro_accuracy, abs=0.08)
+    assert "a student that had only the labels" in report.basis

@@ -23,16 +23,17 @@ def test_one_file_gives_the_originals_answers_on_any_shape(small_path, onnx_path
     assert str(Path(shipsight.__file__).parent).encode() not in onnx_path.read_bytes()
     onnx.checker.check_model(onnx_path)
     session, original = onnxruntime.InferenceSession(onnx_path), shipsight.load(small_path, device="cpu")
-    classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    classes, reasons = (json.loads(session.get_modelmeta().custom_metadata_map[key]) for key in ("classes", "reasons"))
     for kind, size in zip(
         [*KINDS, "rock", None], [(320, 200), (150, 300), (380, 100), (300, 200), (8, 8)], strict=True
     ):
         image = draw(kind, 70, size)
-        probabilities, unknown, score, box = session.run(None, {"image": np.asarray(image)})
+        probabilities, unknown, score, box, reason = session.run(None, {"image": np.asarray(image)})
         (expected,) = original.predict(image)
         assert (classes[probabilities.argmax()], unknown) == (expected.label, expected.unknown)
         assert (probabilities.max(), score) == pytest.approx((expected.confidence, expected.unknown_score), abs=0.02)
         assert box == pytest.approx(expected.box, abs=0.5)
+        assert expected.unknown_reason == (reasons[reason] if unknown else None)
 
 
 def test_predict_and_evaluate_need_no_torch(onnx_path, model_path, drawings, tmp_path):
@@ -75,17 +76,25 @@ def test_convolutions_are_quantised_on_the_users_photos_and_a_loss_is_refused(dr
     )
     with pytest.raises(shipsight.ShipsightError, match="add --data"):
         model.export(tmp_path / "m.onnx", int8=True)
-    assert model.export(tmp_path / "m.onnx", int8=True, data=drawings / "train").megabytes < 15
+    report = model.export(tmp_path / "m.onnx", int8=True, data=drawings / "train")
+    assert report.megabytes < 15
+    assert (report.left_out, report.macro_accuracy, report.agreement) == (30, None, None)
     before = (tmp_path / "m.onnx").read_bytes()
     with monkeypatch.context() as strict:
         strict.setattr(export, "MOST_LOSS", -0.5)
         with pytest.raises(shipsight.ShipsightError, match="lowers macro accuracy"):
-            model.export(tmp_path / "m.onnx", int8=True, data=drawings / "train")
+            model.export(tmp_path / "m.onnx", int8=True, data=drawings)
     blind = [np.zeros((64, 64, 3), np.uint8)]
     monkeypatch.setattr(quantise, "quantised", lambda graph, _, real=quantise.quantised: real(graph, blind))
     with pytest.raises(shipsight.ShipsightError, match="export without --int8"):
         model.export(tmp_path / "m.onnx", int8=True, data=drawings / "train")
     assert (tmp_path / "m.onnx").read_bytes() == before
+
+
+def test_training_photos_cannot_vouch_for_an_export(run, small_path, drawings, tmp_path):
+    done = run("export", small_path, "--out", tmp_path / "m.onnx", "--data", drawings / "train")
+    assert all(phrase in done.out for phrase in ("Left out 30 photos", "has not been measured"))
+    assert "100" not in done.out.replace(str(tmp_path), "")
 
 
 def test_an_export_that_disagrees_is_not_written(small_path, onnx_path, tmp_path, monkeypatch):

@@ -80,15 +80,22 @@ def test_pooling_matches_numpy_on_principal_axes():
 
 
 def test_novelty_without_a_group_equals_forgetting_that_group():
-    embeddings, groups = torch.randn(20, 30), torch.arange(20) // 3
-    novelty = Novelty.remembering(embeddings[:13])
-    found, distance = novelty.without_own_group(embeddings, groups, groups[:13])
+    embeddings, groups = torch.randn(20, 30), torch.arange(20).numpy() // 3
+    novelty = Novelty.remembering(embeddings[:13], slice(10, None))
+    found = novelty.without_own_group(embeddings, groups, embeddings[:13], groups[:13])
+    centred = embeddings - novelty.centre
+    spread = centred[:13, 10:].square().sum(1).mean().sqrt()
+
+    def variance(rows, index):
+        others = rows[:13][groups[:13] != groups[index]]
+        similarity, kernel = others @ rows[index] + 1, others @ others.T + 1 + NOISE * torch.eye(len(others))
+        return rows[index].square().sum() + 1 - similarity @ torch.linalg.solve(kernel, similarity)
+
     for index in range(20):
-        others = novelty.memory[groups[:13] != groups[index]]
-        similarity = others @ torch.nn.functional.normalize(embeddings[index] - novelty.centre, dim=0) + 1
-        kernel = others @ others.T + 1 + NOISE * torch.eye(len(others))
-        assert abs(found[index] - 2 + similarity @ torch.linalg.solve(kernel, similarity)) < 1e-3
-    assert abs(distance[12] - (embeddings[12] - embeddings[:12].mean(0)).norm()) < 1e-3
+        assert abs(found.variance[index] - variance(torch.nn.functional.normalize(centred), index)) < 1e-3
+        assert abs(found.distance[index] - spread * variance(centred[:, 10:] / spread, index).sqrt()) < 1e-3
+    # A photo of a new group gets what it would get in use.
+    torch.testing.assert_close(found.distance[15:], novelty(embeddings).distance[15:], atol=0.03, rtol=0)
 
 
 def test_the_quick_bfloat16_attention_agrees_with_float32_even_when_keys_share_a_large_offset():

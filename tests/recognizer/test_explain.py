@@ -40,7 +40,7 @@ def test_the_page_shows_maps_and_the_nearest_training_photos(run, model_path, dr
     assert done.status == 1
     browser.open(tmp_path / "why/index.html")
     assert browser.pictures() == 2 + 2 + 4
-    assert browser.text(".similar figcaption") == "tug, cosine 1.00 · 4.jpg"
+    assert browser.text(".similar figcaption") == f"tug, cosine 1.00 · {drawings / 'train/tug/4.jpg'}"
     assert all(phrase in browser.text() for phrase in ("<b>x.jpg", "Evidence for tug", "empty file"))
     assert browser.fits()
 
@@ -53,6 +53,21 @@ def test_gated_methods_show_their_channel_and_spatial_attention(drawings, tmp_pa
     assert made.similar[0].label == "tug"
     browser.open(tmp_path / "index.html")
     assert len(browser.all("svg polyline")) == 2
+
+
+def test_a_second_run_neither_explains_nor_keeps_the_firsts_pictures(run, small_path, tmp_path):
+    first, command = put(tmp_path / "a.jpg"), ["explain", small_path, tmp_path, "--out", tmp_path / "why"]
+    put(tmp_path / "b.jpg")
+    run(*command)
+    first.unlink()
+    put(tmp_path / "why/mine.png")
+    assert run(*command).status == 0
+    assert sorted(path.name for path in tmp_path.glob("why/*.png")) == ["001-b.png", "mine.png"]
+
+
+def test_an_export_says_that_it_keeps_no_similar_photos(run, onnx_path, drawings, tmp_path):
+    done = run("explain", onnx_path, drawings / "test/tug/100.jpg", "--out", tmp_path, "--data", drawings)
+    assert "explain with the model file" in done.err
 
 
 def test_a_folder_with_other_files_is_refused(run, model_path, drawings, tmp_path):

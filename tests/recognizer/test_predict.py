@@ -78,4 +78,5 @@ def test_evaluation_notices_copies_of_training_photos(model, drawings, tmp_path)
     put(tmp_path / "tug/new.jpg", draw("buoy", 50))
     result = model.evaluate(tmp_path)
     assert (result.trained_on, result.macro_accuracy_on_new_photos) == (2, 0)
-    assert "trained on 2 photos" in result.notes[-1]
+    assert (result.photos, result.macro_accuracy, result.accuracy) == (1, 0, 0)
+    assert "Left out 2 photos that the model was trained on" in result.notes[-1]

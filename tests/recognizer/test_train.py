@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import KINDS, QUICK, put, write
+from helpers import KINDS, QUICK, as_flags, put, write
 from huggingface_hub import constants, hf_hub_download
 from PIL import Image, ImageDraw
 
@@ -97,6 +97,20 @@ def test_one_photo_a_class_trains_but_claims_nothing(tmp_path):
     assert model.predict(draw("tug", 50))[0].label == "tug"
 
 
+def test_no_headline_rests_on_a_minority_of_the_classes(run, tmp_path):
+    draw_set(draw_set(tmp_path / "data", 5, ("tug",)), 1, ("buoy", "frigate", "rock", "sailing boat"))
+    done = run("train", tmp_path / "data", "--out", tmp_path / "m", *as_flags(QUICK))
+    report = shipsight.load(tmp_path / "m").report
+    assert (report.estimated_macro_accuracy, report.calibrated, report.per_class[-1].accuracy) == (None, False, 1)
+    assert "Add to buoy, frigate, rock, sailing boat" in done.out
+
+
+def test_a_class_that_cannot_be_scored_lowers_the_estimate_and_its_interval(tmp_path):
+    report = train(draw_set(draw_set(tmp_path, 8, KINDS), 1, ("rock",))).report
+    assert report.estimated_macro_accuracy == pytest.approx((3 + 0.5) / 4)
+    assert report.interval[0] < 3 / 4
+
+
 def test_flat_frames_are_known_once_they_are_taught(tmp_path):
     for level in range(0, 100, 20):
         put(tmp_path / f"lens cap/{level}.png", Image.new("RGB", (320, 200), (level,) * 3))
@@ -119,14 +133,3 @@ def test_with_no_network_it_says_what_to_fetch_and_takes_local_weights(drawings,
     torch.save({}, tmp_path / "pickled.pt")
     with pytest.raises(shipsight.ShipsightError, match="must be safetensors"):
         train(drawings, weights=tmp_path / "pickled.pt")
-
-
-def test_blank_frames_and_untaught_things_are_unknown_and_taught_ones_are_not(model):
-    strange = [Image.new("RGB", (320, 200), colour) for colour in ("black", "white", "grey")]
-    strange += [draw(None, 0), draw("rock", 0), np.random.default_rng(0).integers(0, 256, (200, 320, 3), np.uint8)]
-    assert all(answer.unknown for answer in model.predict(strange))
-    known = [draw(kind, seed) for kind in KINDS for seed in range(200, 210)]
-    flagged = [sum(item.unknown for item in model.predict(known, unknown_rate=rate)) for rate in (0, None, 0.6)]
-    assert flagged[0] == 0
-    assert flagged[1] <= 4
-    assert flagged[2] >= 10

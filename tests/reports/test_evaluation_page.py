@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 from helpers import put, write
 
@@ -21,6 +23,17 @@ def test_cells_open_their_photos_and_mistakes_have_maps(run, model_path, drawing
     assert browser.pictures("dialog") == 1
 
 
+def test_the_headline_is_of_new_photos_and_names_the_model(run, model_path, drawings, tmp_path, browser):
+    labels = {path: path.parent.name for path in drawings.glob("*/*/*.jpg")} | {drawings / "test/buoy/100.jpg": "tug"}
+    table = write(tmp_path / "t.csv", "\n".join(f"{path},{label}" for path, label in labels.items()))
+    done = run("evaluate", model_path, table, "--report", tmp_path / "r.html")
+    browser.open(tmp_path / "r.html")
+    assert (browser.text("h1"), browser.text("#macro_accuracy")) == ("Evaluation on 12 new photos", "93.3%")
+    assert re.search(r"Macro accuracy +93\.3%", done.out)
+    assert str(model_path) in browser.text("#model")
+    assert browser.fits()
+
+
 def test_two_hundred_classes_stay_readable(tmp_path, browser):
     classes, labels = [f"Vessel type number {number}" for number in range(200)], np.arange(1000) % 200
     outcomes = np.zeros(1000, [("predicted", int), ("confidence", float), ("unknown", bool)])
@@ -30,7 +43,7 @@ def test_two_hundred_classes_stay_readable(tmp_path, browser):
     names = np.array([item.label for item in examples], object)
     result = summarise(Scored(Dataset(examples), classes, names, outcomes, np.arange(1000), np.zeros(1000, bool)))
     write_evaluation(
-        tmp_path / "r.html", result, examples, labels, outcomes, lambda cuts: (None for _ in cuts), Progress()
+        tmp_path / "r.html", result, ["m"], examples, labels, outcomes, lambda cuts: (None for _ in cuts), Progress()
     )
     browser.open(tmp_path / "r.html")
     assert browser.fits()

@@ -8,6 +8,7 @@ from scipy.stats import ttest_rel
 import shipsight
 from shipsight.studies import runs
 from shipsight.studies.declaration import BUILT_IN, Arm, read_declaration
+from shipsight.studies.lettering import fonts_for, numbered
 from shipsight.studies.protocol import random_split
 from shipsight.studies.summary import paired_difference
 
@@ -34,10 +35,47 @@ def test_splits_are_stratified_balanced_and_keep_groups_whole(seed, sizes, burst
     assert set(small) < set(large) <= set(split.train)
 
 
-def test_the_paired_interval_is_students():
-    first, second = [0.8, 0.7, 0.9], [0.83, 0.74, 0.91]
-    _, *interval = paired_difference(dict(enumerate(first)) | {7: 0}, dict(enumerate(second)))
-    assert interval == pytest.approx(ttest_rel(second, first).confidence_interval())
+def repeats(*wrong, photos=20):
+    """Runs on one set of test photos, each with so many wrong."""
+    tested = [[(at % 2, at, at >= number) for at in range(photos)] for number in wrong]
+    return [runs.Outcome(arm="a", repeat=at, method="m", tested=rows) for at, rows in enumerate(tested)]
+
+
+def test_a_gap_of_one_photo_is_no_clear_difference_however_often_it_is_repeated():
+    gap, interval = paired_difference(repeats(0, 0, 0), repeats(1, 1, 1))
+    assert (gap, *interval) == pytest.approx((-0.05, *paired_difference(repeats(0), repeats(1))[1]))
+    assert interval[0] < -0.15 < 0.05 < interval[1]
+    assert paired_difference(repeats(0, 0), repeats(14, 14))[1][1] < -0.4
+
+
+def test_with_many_photos_the_interval_is_students_over_seeds():
+    first, second = [2000, 3000, 1000], [1000, 100, 1500]
+    _, interval = paired_difference(repeats(*first, 7, photos=10_000), repeats(*second, photos=10_000))
+    assert interval == pytest.approx(np.array(ttest_rel(first, second).confidence_interval()) / 10_000, abs=1e-3)
+
+
+def test_names_in_figures_differ_and_are_never_boxes():
+    names = ["Arleigh Burke-class destroyer, flight I, at sea", "Arleigh Burke-class destroyer, flight II, at sea"]
+    families, missing = fonts_for("tug \u0378")
+    assert (families, missing) == (["DejaVu Sans"], {"\u0378"})
+    first, second, undrawable = numbered([*names, "\u0378"], missing, 20)
+    assert (first != second, len(first) < 25, undrawable) == (True, True, "3")
+
+
+def test_a_failing_first_arm_loses_no_comparison_and_an_earlier_studys_figures_go(drawings, tmp_path, browser):
+    def study(*methods):
+        settings = {"backbone": "resnet18.a1_in1k", "size": 64, "epochs": 1}
+        return shipsight.study(
+            "compare", drawings, tmp_path, methods=methods, settings=settings, own_split=True, repeats=1
+        )
+
+    result = study("part-rcnn", "finetune", "mobile")
+    assert (result.baseline, [arm.verdict is None for arm in result.arms]) == ("finetune", [True, True, False])
+    browser.open(tmp_path / "index.html")
+    assert result.arms[2].verdict in browser.text("#arms")
+    assert browser.fits()
+    study("part-rcnn", "mobile")
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == ["accuracy.png", "confusions.png"]
 
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(BUILT_IN.glob("*.toml"))])

@@ -8,7 +8,8 @@ import pytest
 import timm
 import torch
 from helpers import KINDS, as_flags, quick_settings
-from safetensors.torch import load_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 import shipsight
 from shipsight.data.drawings import draw_set
@@ -103,11 +104,25 @@ def test_frozen_weights_and_statistics_stay_bit_identical_and_the_rest_learn(dra
     assert body.streams[1][1].conv.weight.abs().sum() > 0
 
 
-def test_the_best_step_is_kept_and_not_the_last(drawings, tmp_path, monkeypatch):
+def test_validation_photos_choose_no_step_so_their_estimate_is_honest(drawings, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "rate_at", lambda done, schedule: 1 if done < 0.9 else -300)
     model = train(drawings, tmp_path / "m", **quick_settings("ca-res") | {"frozen_blocks": 5})
     accuracies = [line["val_macro_accuracy"] for line in log_of(tmp_path / "m")]
-    assert model.report.estimated_macro_accuracy == max(accuracies) > accuracies[-1]
+    assert model.report.estimated_macro_accuracy == pytest.approx(accuracies[-1])
+    assert accuracies[-1] < max(accuracies)
+
+
+def test_a_checkpoint_that_also_holds_a_best_step_resumes(drawings, tmp_path, monkeypatch):
+    written = interrupt_after(monkeypatch, 2)
+    with pytest.raises(KeyboardInterrupt):
+        train(drawings, tmp_path / "m", **SMALL)
+    with safe_open(written[0], "pt") as file:
+        header, tensors = file.metadata(), {key: value.clone() for key, value in load_file(written[0]).items()}
+    best = {f"best/{key[8:]}": value.clone() for key, value in tensors.items() if key.startswith("network/")}
+    save_file(tensors | best, written[0], header)
+    train(drawings, tmp_path / "m", **SMALL)
+    assert len(written) < 2 + SMALL["steps"]
+    assert len(log_of(tmp_path / "m")) == SMALL["steps"]
 
 
 def test_a_non_finite_loss_stops_the_run_and_writes_no_model(drawings, tmp_path):

@@ -1,8 +1,9 @@
 """Checks a data set. It reads the user's files and never changes them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from shipsight.core.files import StrPath, images_under
 from shipsight.core.metrics import log_softmax
 from shipsight.core.progress import Progress
 from shipsight.core.results import Audit, ClassCount, LabelledPhoto, Suspect
+from shipsight.core.words import some
 from shipsight.data.examples import Dataset, Example
 from shipsight.data.fingerprints import Fingerprint, fingerprint_some
 from shipsight.data.groups import assign_groups, components, find_copies
@@ -50,6 +52,10 @@ def audit(
 
     if len(result.classes) > 1:
         model, result.suspects = _suspects(dataset.examples, fingerprints, weights, device, shown)
+        if unchecked := [item.label for item in result.classes if not item.checked]:
+            result.notes.append(
+                f"The labels of {some(unchecked, 10)} could not be checked: a class needs two independent photos."
+            )
         if unlabelled:
             labelled = {example.path.resolve() for example in dataset.examples}
             new = (path for path in images_under(Path(unlabelled)) if path.resolve() not in labelled)
@@ -74,13 +80,16 @@ def _inventory(dataset: Dataset, fingerprints: list[Fingerprint]) -> Audit:
     )
 
     def listed(sets: Iterable[list[int]]) -> list[list[LabelledPhoto]]:
-        return [[_photo(examples[at]) for at in members] for members in sets]
+        return [_varied_first([_photo(examples[at]) for at in members]) for members in sets]
 
     return Audit(
         photos=len(examples),
         classes=[
             ClassCount(
-                label=label, groups=number, **{split: counts[label, split] for split in ("train", "val", "test")}
+                label=label,
+                groups=number,
+                checked=number > 1 and len(class_groups) > 1,
+                **{split: counts[label, split] for split in ("train", "val", "test")},
             )
             for label, number in sorted(class_groups.items())
         ],
@@ -124,6 +133,12 @@ def _suspects(
         if scored and shares.argmax() != sample.label
     ]
     return model, sorted(suspects, key=lambda suspect: -suspect.suspicion)
+
+
+def _varied_first(photos: list[LabelledPhoto]) -> list[LabelledPhoto]:
+    """Labels and splits take turns, so that the first few show what is wrong with the set."""
+    turns: dict[Hashable, Iterator[int]] = defaultdict(count)
+    return sorted(photos, key=lambda photo: next(turns[photo.label, photo.split]))
 
 
 def _sets(keys: Iterable[Hashable]) -> list[list[int]]:

@@ -1,10 +1,15 @@
 """How much a person's label for a photo would teach."""
 
-from shipsight.core.results import Prediction
+from shipsight.core.results import POOR_VIEWS, Prediction
 
-_UNKNOWN_WORTH = 0.5
+_UNKNOWN_WORTH, _POOR_VIEW_SHARE = 0.5, 0.25
 
 
 def doubt(answer: Prediction) -> float:
-    """A close call teaches most, and so does a photo unlike any that was taught."""
-    return 1 - (answer.top[0].confidence - answer.top[1].confidence) + _UNKNOWN_WORTH * answer.unknown
+    """A close call teaches most, and so does a photo unlike any that was taught. A poor view teaches little."""
+    margin = answer.top[0].confidence - answer.top[1].confidence
+    return (
+        _POOR_VIEW_SHARE * (1 - margin)
+        if answer.unknown_reason in POOR_VIEWS
+        else 1 - margin + _UNKNOWN_WORTH * answer.unknown
+    )

@@ -39,6 +39,7 @@ def propose(model: Recognizer, photos: Iterable[Path], progress: Progress) -> tu
                 proposed=answer.label,
                 confidence=answer.confidence,
                 unknown=answer.unknown,
+                unknown_reason=answer.unknown_reason,
                 worth=0 if taught[at] else worth,
             )
         )

@@ -6,8 +6,8 @@ from typer import Option
 import shipsight
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, say, table
-from shipsight.core.results import Audit
-from shipsight.core.words import confidence, some
+from shipsight.core.results import Audit, LabelledPhoto
+from shipsight.core.words import confidence, flag, place, some
 
 _LINES = 10
 
@@ -45,27 +45,38 @@ def _show(result: Audit) -> None:
         say(note)
     say()
     table(
-        ["Class", "Train", "Validation", "Test", "Independent"], [item.model_dump().values() for item in result.classes]
+        ["Class", "Train", "Validation", "Test", "Independent", "Labels"],
+        [
+            [item.label, item.train, item.val, item.test, item.groups, "checked" if item.checked else "NOT checked"]
+            for item in result.classes
+        ],
     )
     for title, advice, sets in result.findings():
         _heading(title, len(sets), advice)
         for members in sets[:_LINES]:
-            say("  " + some((f"{photo.path} ({photo.label})" for photo in members), 3))
+            say("  " + some(map(_named, members), 3))
     _heading("Likely wrong labels", len(result.suspects), "A model that never saw the photo disagrees.")
-    if rows := [[item.label, item.suggested, f"{item.suspicion:.2f}", item.path] for item in result.suspects[:_LINES]]:
+    if rows := [
+        [item.label, item.suggested, f"{item.suspicion:.2f}", place(item.path, item.box)]
+        for item in result.suspects[:_LINES]
+    ]:
         table(["Label", "Looks like", "Suspicion", "Photo"], rows)
     if result.proposals:
         _heading("Proposed labels", len(result.proposals), "Those most worth checking come first.")
         table(
             ["Proposed", "Confidence", "Unknown", "Photo"],
             [
-                [item.proposed, confidence(item.confidence), "unknown" * item.unknown, item.path]
+                [item.proposed, confidence(item.confidence), flag(item.unknown_reason), item.path]
                 for item in result.proposals[:_LINES]
             ],
         )
 
 
+def _named(photo: LabelledPhoto) -> str:
+    return f"{place(photo.path, photo.box)} ({', '.join(filter(None, [photo.label, photo.split]))})"
+
+
 def _heading(title: str, number: int, advice: str) -> None:
     say()
-    more = f" These are the first {_LINES}; --report and --json have more." if number > _LINES else ""
+    more = f" These are the first {_LINES}; --report and --json list them all." if number > _LINES else ""
     say(f"{title}: {number}. {advice}{more}" if number else f"{title}: none.")

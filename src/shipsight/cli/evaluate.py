@@ -96,9 +96,7 @@ def _show_figures(result: Evaluation) -> None:
         ["Calibration error", f"{result.calibration_error:.3f}", ""],
         ["Flagged unknown", percent(result.unknown_share, 1), ""],
     ]
-    if result.macro_accuracy_on_new_photos is not None:
-        rows.insert(1, ["  on new photos only", percent(result.macro_accuracy_on_new_photos, 1), ""])
-    table([count(result.photos, "photo"), "", "95% interval"], rows)
+    table([result.scope(), "", "95% interval"], rows)
     say()
     table(
         ["Class", "Photos", "Accuracy", "Interval", "Precision", "F1", "Unknown"],

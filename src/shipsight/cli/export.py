@@ -9,6 +9,7 @@ from shipsight.cli.show import as_json, finish, say, table
 from shipsight.core.onnx_files import ONNX_SIGNATURE
 from shipsight.core.outputs import check_destination, write_whole
 from shipsight.core.progress import Progress
+from shipsight.core.results import ExportReport
 from shipsight.core.words import count, percent
 
 Onnx = Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")]
@@ -30,26 +31,27 @@ def export(
     if json:
         print(as_json(report))
     else:
-        checked = count(report.photos, "drawing" if report.on_drawings else "photo")
-        say(
-            f"Saved {out} ({report.megabytes:.1f} MB). "
-            f"It gives the original's label on {percent(report.agreement, 1)} of {checked}."
-        )
-        if report.on_drawings:
-            say("Add --data DATA to measure its accuracy and speed on your own photos.")
-        else:
-            table(
-                ["", "Macro accuracy", "Photos/s"],
-                [
-                    [
-                        "Original",
-                        percent(report.original_macro_accuracy, 1),
-                        f"{report.original_photos_per_second:.1f}",
-                    ],
-                    ["Export", percent(report.macro_accuracy, 1), f"{report.photos_per_second:.1f}"],
-                ],
-            )
+        _show(report, out)
     finish(report.unreadable)
+
+
+def _show(report: ExportReport, out: Path) -> None:
+    say(f"Saved {out} ({report.megabytes:.1f} MB).")
+    if report.left_out:
+        say(f"Left out {count(report.left_out, 'photo')} that the model was trained on, or their copies or groups.")
+    if report.photos:
+        checked = count(report.photos, "drawing" if report.on_drawings else "new photo")
+        say(f"It gives the original's label on {percent(report.agreement, 1)} of {checked}.")
+    if report.macro_accuracy is None:
+        say("Its accuracy has not been measured. For that, give --data photos that the model was not trained on.")
+        return
+    table(
+        ["", "Macro accuracy", "Photos/s"],
+        [
+            ["Original", percent(report.original_macro_accuracy, 1), f"{report.original_photos_per_second:.1f}"],
+            ["Export", percent(report.macro_accuracy, 1), f"{report.photos_per_second:.1f}"],
+        ],
+    )
 
 
 def detector(

@@ -11,11 +11,13 @@ from shipsight.cli.show import as_json, finish, padded, say
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import images_under
 from shipsight.core.progress import Progress
-from shipsight.core.results import Prediction, Scene, Unreadable
+from shipsight.core.results import UNKNOWN_REASONS, Prediction, Scene, Unreadable
 from shipsight.core.sheets import csv_line
-from shipsight.core.words import confidence, some
+from shipsight.core.words import confidence, flag, place, some
 
 Answers = Iterable[Prediction | Unreadable]
+
+_FLAG_WIDTH = max(len(flag(reason)) for reason in UNKNOWN_REASONS)
 
 
 def predict(
@@ -57,17 +59,17 @@ def check_photos(paths: list[Path]) -> None:
 
 def show_predictions(answers: Answers, classes: list[str]) -> None:
     width, calibrated = max(map(cell_len, ["Label", *classes])), True
-    say(f"{padded('Label', width)}  Confidence  Unknown  Photo")
+    say(f"{padded('Label', width)}  Confidence  {'Unknown':{_FLAG_WIDTH}}  Photo")
     for answer in answers:
         if isinstance(answer, Unreadable):
-            say(f"{padded('-', width)}  {'-':>10}  {'-':7}  {answer.path} ({answer.error})")
+            say(f"{padded('-', width)}  {'-':>10}  {'-':{_FLAG_WIDTH}}  {answer.path} ({answer.error})")
             continue
         for row in _rows(answer):
-            calibrated, where = row.calibrated, ""
+            calibrated, where = row.calibrated, row.path
             if isinstance(answer, Scene):
-                where = f" at {','.join(f'{edge:.0f}' for edge in row.box)}" if row.box else " (no vessel found)"
+                where = place(row.path, row.box) if row.box else f"{row.path} (no vessel found)"
             sure = ("" if calibrated else "~") + confidence(row.confidence)
-            say(f"{padded(row.label, width)}  {sure:>10}  {'unknown' * row.unknown:7}  {row.path}{where}")
+            say(f"{padded(row.label, width)}  {sure:>10}  {flag(row.unknown_reason):{_FLAG_WIDTH}}  {where}")
     if not calibrated:
         Progress(True).say("~ marks an uncalibrated confidence: no labelled photos have checked it.")
 
@@ -78,7 +80,17 @@ def _rows(answer: Prediction) -> list[Prediction]:
 
 def _write_csv(answers: Answers) -> None:
     corners = ["x0", "y0", "x1", "y1"]
-    columns = ["path", "label", "confidence", "unknown", "unknown_score", *corners, "error", "calibrated"]
+    columns = [
+        "path",
+        "label",
+        "confidence",
+        "unknown",
+        "unknown_score",
+        *corners,
+        "error",
+        "calibrated",
+        "unknown_reason",
+    ]
     print(csv_line(columns), end="")
     for answer in answers:
         for row in [answer] if isinstance(answer, Unreadable) else _rows(answer):

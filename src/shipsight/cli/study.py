@@ -59,7 +59,15 @@ def study(
     else:
         say(result.question)
         table(
-            ["Arm", "Macro accuracy", "Deviation", "Against the first", "95% interval", "Training"],
+            [
+                "Arm",
+                "Macro accuracy",
+                "Deviation",
+                f"Against {result.baseline or 'the first'}",
+                "95% interval",
+                "Verdict",
+                "Training",
+            ],
             [
                 [
                     arm.arm,
@@ -69,6 +77,7 @@ def study(
                     ""
                     if arm.difference_low is None
                     else f"{points(arm.difference_low)} to {points(arm.difference_high)}",
+                    arm.verdict or "",
                     f"failed: {arm.error}" if arm.error else duration(arm.train_seconds),
                 ]
                 for arm in result.arms

@@ -116,9 +116,10 @@ def show_training(report: TrainingReport, out: Path) -> None:
     if not report.photos:
         say(f"{report.basis} `shipsight evaluate` measures it on labelled photos.")
         return
+    untested = [item.label for item in report.per_class if item.accuracy is None]
     if report.estimated_macro_accuracy is None:
         say("There are too few labelled photos to tell how accurate it is, and its confidence is not calibrated.")
-        say("A class needs at least two photos that are not copies, one burst or one group.")
+        say(f"A class needs two photos that are not copies, one burst or one group. Add to {some(untested, 10)}.")
         return
     say(f"Estimated macro accuracy: {report.estimated_macro_accuracy:.1%} (95% interval {span(report.interval)})")
     say(report.basis)
@@ -136,5 +137,5 @@ def show_training(report: TrainingReport, out: Path) -> None:
         say()
         which = "any one class" if len(few) == len(report.per_class) else some(few, 10)
         say(f"There are too few independent photos to tell how well it knows {which}. Add more.")
-    if untested := [item.label for item in report.per_class if item.accuracy is None]:
-        say(f"The estimate leaves out {some(untested, 10)}: no photo could be held back.")
+    if untested:
+        say(f"No photo of {some(untested, 10)} could be held back, so each counts as half as accurate as the rest.")

@@ -8,7 +8,7 @@ import shipsight
 from shipsight.cli import options
 from shipsight.cli.show import say
 from shipsight.core.errors import ShipsightError
-from shipsight.core.words import confidence, count
+from shipsight.core.words import confidence, count, flag
 
 
 def watch(
@@ -53,7 +53,7 @@ def watch(
             progress=True,
         ):
             tracks += 1
-            answer = f"{track.label} {confidence(track.confidence)}{', unknown' * track.unknown}"
+            answer = f"{track.label} {confidence(track.confidence)}{', ' * track.unknown}{flag(track.unknown_reason)}"
             say(f"Track {track.track}, {track.first_seen:.1f} to {track.last_seen:.1f} s: {answer}")
     finally:
         for number, handler in before.items():

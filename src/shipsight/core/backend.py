@@ -7,16 +7,21 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from shipsight.core.images import Box
+from shipsight.core.results import UnknownReason
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 Result = TypeVar("Result")
+
+# Added to the unknown score of a picture that is blank or too small to judge.
+UNJUDGED_SCORE = 100.0
 
 
 class Reading(NamedTuple):
     probabilities: np.ndarray
     unknown_score: float
     box: Box | None = None  # in fractions of the picture
+    reason: UnknownReason = "unfamiliar"  # what to blame, should the score pass the threshold
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,12 @@ VIDEO_SUFFIXES = frozenset(
 )
 MAX_TEXT_BYTES = 1_000_000_000
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+_DRAWING_COMMANDS = ("explain", "study")
+
+
+def marker_of(folder: Path, command: str) -> Path:
+    """The file that says which command wrote a folder."""
+    return folder / f".shipsight-{command}"
 
 
 def as_paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -39,13 +45,16 @@ def children(folder: Path) -> list[Path]:
 
 
 def images_under(folder: Path) -> Iterator[Path]:
-    """Every image below a folder. Links are followed, but never to a folder seen already or above the start."""
+    """Every image below a folder, less our own pictures of results.
+
+    Links are followed, but never to a folder seen already or above the start.
+    """
     visited = {*folder.resolve().parents, *(parent.resolve() for parent in folder.absolute().parents)}
     visited.discard(folder.resolve())
     pending = [folder]
     while pending:
         current = pending.pop()
-        if current.resolve() in visited:
+        if current.resolve() in visited or any(marker_of(current, command).exists() for command in _DRAWING_COMMANDS):
             continue
         visited.add(current.resolve())
         subfolders = []
@@ -81,9 +90,9 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, keep_bom: bool = False) -> str:
     with suppress(UnicodeDecodeError):
-        if "\0" not in (text := read_bytes(path).decode("utf-8-sig")):
+        if "\0" not in (text := read_bytes(path).decode("utf-8" if keep_bom else "utf-8-sig")):
             return text
     raise ShipsightError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx)")
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from shipsight.core.errors import ShipsightError, first_invalid
 from shipsight.core.results import TrainingReport
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "shipsight"
 # How a model file's JSON header begins.
 MODEL_SIGNATURE = b'{"__metadata__":{"shipsight":'
@@ -30,13 +30,22 @@ class Scale(_Record):
     spread: Positive
 
 
+class UsualView(_Record):
+    """What a picture's own quality is measured against. 0 turns a check off."""
+
+    least_side: float = Field(default=0, ge=0)  # in pixels
+    contrast: float = Field(default=0, ge=0)
+    sharpness: float = Field(default=0, ge=0)
+
+
 class Calibration(_Record):
     temperature: Positive
-    calibrated: bool  # False where no photo could be left out to fit the temperature
+    calibrated: bool  # False where too few classes had a photo to leave out
     top_score: Scale
     variance: Scale
     distance: Scale
     blank_below: float  # A picture whose levels span less than this shows nothing.
+    usual_view: UsualView = UsualView()
     known_scores: list[float] = Field(min_length=1)  # sorted unknown scores of left-out photos, or their quantiles
     unknown_rate: float = Field(ge=0, lt=1)
 

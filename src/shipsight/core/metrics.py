@@ -1,8 +1,11 @@
 """Accuracy figures and their 95% intervals. Labels are class indices; photos of one group are not independent."""
 
+from typing import Literal
+
 import numpy as np
 
 Interval = tuple[float, float]
+Verdict = Literal["better", "worse", "no clear difference"]
 
 _Z = 1.959964
 _RESAMPLES = 400
@@ -71,14 +74,23 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, clas
     return score, (min(float(low), at_most), max(float(high), at_least))
 
 
-def paired_change(gains: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> tuple[float, Interval]:
-    """The change in macro accuracy, from each photo's gain of -1, 0 or 1."""
+def paired_change(
+    gains: np.ndarray, labels: np.ndarray, groups: np.ndarray, other_doubt: float = 0
+) -> tuple[float, Interval]:
+    """The change in macro accuracy, from each photo's gain of -1, 0 or 1.
+
+    `other_doubt` is half the width of the interval for a source of error other than the choice of photos.
+    """
     weights = balancing_weights(labels) / len(labels)
     change = float(weights @ gains)
     variance = (np.bincount(groups, weights * (gains - change)) ** 2).sum()
     # One imagined gain and one loss, so that two models which happen to agree on a few photos aren't called equal.
-    half = _Z * np.sqrt(variance + 2 / _independent_trials(groups, weights) ** 2)
+    half = float(np.hypot(_Z * np.sqrt(variance + 2 / _independent_trials(groups, weights) ** 2), other_doubt))
     return change, (max(-1.0, change - half), min(1.0, change + half))
+
+
+def verdict_on(change: Interval) -> Verdict:
+    return "better" if change[0] > 0 else "worse" if change[1] < 0 else "no clear difference"
 
 
 def confidence_bins(confidence: np.ndarray, bins: int = 10) -> np.ndarray:

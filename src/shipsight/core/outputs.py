@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -9,12 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from shipsight.core.errors import ShipsightError, first_line
-
-_MARKER = ".shipsight"
+from shipsight.core.files import marker_of
 
 
 def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
-    """Replaces the file in one step, so an interruption or a full disk leaves the old one."""
+    """Replaces the file in one step, so an interruption or a full disk leaves the old one. Its mode stays."""
     target = path.resolve()
     scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -24,6 +24,8 @@ def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
             if durable:
                 with scratch.open("rb+") as written:
                     os.fsync(written.fileno())
+            with suppress(OSError):  # There may be no old file, and some file systems have no modes.
+                shutil.copymode(target, scratch)
             scratch.replace(target)
     finally:
         with suppress(OSError):
@@ -78,16 +80,16 @@ def check_folder(folder: Path, command: str) -> None:
     """A command writes only in a new or empty folder, or in one that it wrote before."""
     if folder.exists() and not folder.is_dir():
         raise ShipsightError(f"{folder} is a file; name a folder")
-    if folder.exists() and not (folder / f"{_MARKER}-{command}").exists() and any(folder.iterdir()):
+    if folder.exists() and not marker_of(folder, command).exists() and any(folder.iterdir()):
         raise ShipsightError(f"{folder} holds files that `{command}` did not write; name a new or empty folder")
-    check_writable(folder / _MARKER)
+    check_writable(marker_of(folder, command))
 
 
 def claim_folder(folder: Path, command: str) -> None:
     check_folder(folder, command)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{_MARKER}-{command}").touch()
+        marker_of(folder, command).touch()
 
 
 def file_name(text: str) -> str:

@@ -43,9 +43,9 @@ def with_map(image: Image.Image, values: np.ndarray) -> Image.Image:
     return Image.blend(image.convert("L").convert("RGB"), heat.convert("RGB"), 0.6)
 
 
-def encoded(image: Image.Image, form: str = "JPEG", quality: int = 80) -> bytes:
+def encoded(image: Image.Image, form: str = "JPEG", quality: int = 80, **options: object) -> bytes:
     content = io.BytesIO()
-    image.save(content, form, quality=quality, compress_level=1)
+    image.save(content, form, quality=quality, compress_level=1, **options)
     return content.getvalue()
 
 

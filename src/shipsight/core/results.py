@@ -1,11 +1,17 @@
 """What training, prediction and evaluation report. Each `--json` output is one of these."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 from shipsight.core.images import Box
-from shipsight.core.metrics import Interval
+from shipsight.core.metrics import Interval, Verdict
+from shipsight.core.words import count
+
+UnknownReason = Literal["blank", "too_small", "no_vessel", "unfamiliar"]
+UNKNOWN_REASONS = get_args(UnknownReason)  # Exported graphs give a place in this, so the order is fixed.
+# These two blame the view, and say nothing of what is in it.
+POOR_VIEWS = ("blank", "too_small")
 
 
 class Unreadable(BaseModel):
@@ -27,6 +33,7 @@ class Prediction(BaseModel):
     box: Box | None
     top: list[Candidate]
     calibrated: bool = True
+    unknown_reason: UnknownReason | None = None
 
 
 class Scene(Prediction):
@@ -93,7 +100,7 @@ class Change(BaseModel):
 
 
 class Comparison(BaseModel):
-    verdict: Literal["better", "worse", "no clear difference"]
+    verdict: Verdict
     macro_accuracy: Change
     per_class: dict[str, Change]
     left_out: int  # photos that either model was trained on, with their groups
@@ -102,7 +109,7 @@ class Comparison(BaseModel):
 
 
 class Evaluation(BaseModel):
-    """The headline figures cover photos of classes that the model knows, and are None if there are none."""
+    """The headline figures cover new photos of classes that the model knows, and are None if there are none."""
 
     photos: int
     accuracy: float | None = None
@@ -116,20 +123,29 @@ class Evaluation(BaseModel):
     confusion_matrix: list[list[int]]  # rows are true classes, columns predicted, both in the order of `classes`
     unseen_classes: list[UntaughtClass]
     trained_on: int
+    left_out: int  # those, with their groups
+    on_training_photos: bool  # There were no others, so the figures are of these after all.
     macro_accuracy_on_new_photos: float | None = None
     against: Comparison | None = None
     notes: list[str]
     unreadable: list[Unreadable]
 
+    def scope(self) -> str:
+        """What the figures cover, in words."""
+        kind = "training photo" if self.on_training_photos else "new photo" if self.left_out else "photo"
+        partial = 0 < len(self.per_class) < len(self.classes)
+        return count(self.photos, kind) + f" of {len(self.per_class)} of its {len(self.classes)} classes" * partial
+
 
 class ExportReport(BaseModel):
-    """The export beside the original. The accuracies are None unless labelled photos were given."""
+    """The export beside the original. The accuracies are None unless new labelled photos were given."""
 
     int8: bool
     megabytes: float
     photos: int
     on_drawings: bool
-    agreement: float  # the share of photos with the same label
+    left_out: int  # photos that the model was trained on, with their groups
+    agreement: float | None  # the share of photos with the same label
     macro_accuracy: float | None = None
     original_macro_accuracy: float | None = None
     photos_per_second: float
@@ -155,6 +171,7 @@ class ClassCount(BaseModel):
     val: int
     test: int
     groups: int
+    checked: bool  # False if its labels could not be checked, so that it can have no suspects
 
 
 class Proposal(BaseModel):
@@ -162,6 +179,7 @@ class Proposal(BaseModel):
     proposed: str
     confidence: float
     unknown: bool
+    unknown_reason: UnknownReason | None = None
     worth: float  # Higher is more worth a person's time.
     group: str | None = None
 
@@ -204,3 +222,4 @@ class TrackRecord(BaseModel):
     crop: str
     source: str
     time: str | None  # when it was first seen, in UTC, for a live source
+    unknown_reason: UnknownReason | None = None

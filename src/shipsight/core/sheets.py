@@ -7,9 +7,9 @@ from collections.abc import Iterable
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def csv_line(values: Iterable[object]) -> str:
+def csv_line(values: Iterable[object], separator: str = ",") -> str:
     line = io.StringIO()
-    csv.writer(line).writerow(map(_to_cell, values))
+    csv.writer(line, delimiter=separator).writerow(map(_to_cell, values))
     return line.getvalue().removesuffix("\r\n") + "\n"
 
 

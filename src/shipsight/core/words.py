@@ -3,6 +3,15 @@
 from collections.abc import Iterable
 
 
+def flag(unknown_reason: str | None) -> str:
+    return f"unknown: {unknown_reason.replace('_', ' ')}" if unknown_reason else ""
+
+
+def place(path: object, box: Iterable[float] | None = None) -> str:
+    """A photo, or one box of it."""
+    return f"{path} at {','.join(f'{edge:.0f}' for edge in box)}" if box else str(path)
+
+
 def percent(share: float | None, digits: int = 0) -> str:
     return "-" if share is None else f"{share:.{digits}%}"
 

@@ -45,15 +45,23 @@ def find_copies(fingerprints: list[Fingerprint]) -> list[Pair]:
 
 def assign_groups(examples: list[Example], fingerprints: list[Fingerprint], copies: list[Pair]) -> np.ndarray:
     """A group number for each example."""
+    return with_named_groups(examples, assign_bursts(examples, fingerprints, copies))
+
+
+def assign_bursts(examples: list[Example], fingerprints: list[Fingerprint], copies: list[Pair]) -> np.ndarray:
+    """A number that examples share if they are copies, boxes of one photo, or shots of one moment."""
     pairs = [
         *copies,
-        *_sharing(example.group for example in examples),
         *_sharing(example.path for example in examples),
         *_sharing(map(_roboflow_original, examples)),
         *_bursts(examples, fingerprints),
         *_video_frames(examples, fingerprints),
     ]
     return components(pairs, len(examples))
+
+
+def with_named_groups(examples: list[Example], bursts: np.ndarray) -> np.ndarray:
+    return components([*_sharing(bursts.tolist()), *_sharing(example.group for example in examples)], len(examples))
 
 
 def describe_overlaps(examples: list[Example], copies: list[Pair], groups: np.ndarray) -> list[str]:
@@ -81,7 +89,7 @@ def describe_overlaps(examples: list[Example], copies: list[Pair], groups: np.nd
     return notes
 
 
-def components(pairs: list[Pair], size: int) -> np.ndarray:
+def components(pairs: list[Pair] | np.ndarray, size: int) -> np.ndarray:
     first, second = np.array(pairs, int).reshape(-1, 2).T
     return connected_components(coo_array((np.ones(len(first)), (first, second)), (size, size)), directed=False)[1]
 

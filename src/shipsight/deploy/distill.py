@@ -28,8 +28,9 @@ from shipsight.detect.framing import framed
 from shipsight.methods import MOBILE
 from shipsight.nn.locate import opened_out
 from shipsight.recognizer.recognizer import Recognizer
-from shipsight.recognizer.samples import samples_from
+from shipsight.recognizer.samples import Samples, samples_from
 from shipsight.recognizer.train import Run
+from shipsight.training.job import Sample, groups_of
 
 _SECONDS_BETWEEN_FRAMES, _FRAMES_IN_GROUP = 2, 30
 
@@ -70,12 +71,22 @@ def distill(
         taught = [
             replace(item, lesson=lessons[item.example], guessed=item.example in guessed) for item in samples.train
         ]
-        student, _ = run.fit(dataset, replace(samples, train=taught), teacher.metadata.framing)
+        marked = _marked_if_seen(teacher, taught + samples.val, samples)
+        samples = replace(samples, train=marked[: len(taught)], val=marked[len(taught) :])
+        student, _ = run.fit(dataset, samples, teacher.metadata.framing)
     # What the teacher saw has reached the student too.
     student.seen = replace(
         student.seen, sketches=np.unique(np.concatenate([student.seen.sketches, teacher.seen.sketches]), axis=0)
     )
     return run.finish(student)
+
+
+def _marked_if_seen(teacher: Recognizer, listed: list[Sample], samples: Samples) -> list[Sample]:
+    """A photo counts as seen by the teacher if any of its group was."""
+    seen = groups_of(listed)[teacher.seen.among([samples.fingerprints[item.digest] for item in listed])]
+    return [
+        replace(item, teacher_saw=bool(saw)) for item, saw in zip(listed, np.isin(groups_of(listed), seen), strict=True)
+    ]
 
 
 def _is_footage(path: Path) -> bool:

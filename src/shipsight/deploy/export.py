@@ -19,9 +19,10 @@ from shipsight.core.progress import Progress
 from shipsight.core.results import ExportReport
 from shipsight.data.drawings import KINDS, draw
 from shipsight.data.examples import Dataset
+from shipsight.data.groups import assign_groups, find_copies
 from shipsight.data.sources import Sources
 from shipsight.deploy.graph import finish, trace
-from shipsight.recognizer.evaluation import examples_to_evaluate
+from shipsight.recognizer.evaluation import examples_to_evaluate, new_to_model
 from shipsight.recognizer.onnx_backend import OnnxBackend
 from shipsight.recognizer.recognizer import Cut, Recognizer
 from shipsight.recognizer.torch_backend import TorchBackend
@@ -39,10 +40,11 @@ def export(
     exact = TorchBackend(deepcopy(recognizer.model), torch.device("cpu"))
     exact.model.network.use_precision(torch.float32)
     metadata, side = recognizer.metadata, recognizer.metadata.preprocessing.working_side
-    dataset = examples_to_evaluate(data, None, images, recognizer.classes, progress)[0] if data else Dataset()
+    dataset, new = _with_new_marked(recognizer, data, images, progress) if data else (Dataset(), np.zeros(0, bool))
     photos: list[Cut] = [(example.path, example.region) for example in dataset.examples]
     labels = np.array([example.label for example in dataset.examples], object)
-    if data and not (taught := np.isin(labels, recognizer.classes)).any():
+    taught = np.isin(labels, recognizer.classes)
+    if data and not taught.any():
         raise ShipsightError("no photo in --data is of a class that the model knows")
 
     def read(backend: Backend, cuts: Sequence[Cut], task: str) -> tuple[list[Reading], float]:
@@ -70,30 +72,42 @@ def export(
         content = finish(traced, metadata, recognizer.seen, *corrections(original, changed))
 
     before, after = (np.array([reading.probabilities for reading in part]) for part in (original, changed))
+    # Any fair copy of a model names its training photos rightly, so they set ranges but can't judge it.
+    judges = new if photos else np.ones(len(cuts), bool)
     report = ExportReport(
         int8=int8,
         megabytes=len(content) / 1e6,
-        photos=len(cuts),
+        photos=judges.sum(),
         on_drawings=not photos,
-        agreement=np.mean(before.argmax(1) == after.argmax(1)),
+        left_out=(~judges).sum(),
+        agreement=np.mean((before.argmax(1) == after.argmax(1))[judges]) if judges.any() else None,
         photos_per_second=rate,
         original_photos_per_second=original_rate,
         unreadable=dataset.unreadable,
     )
-    if data:
-        names, weights = np.array(recognizer.classes, object), balancing_weights(labels[taught])
-        old, new = (
-            float(np.average((names[part.argmax(1)] == labels)[taught], weights=weights)) for part in (before, after)
+    if (counted := taught & new).any():
+        names, weights = np.array(recognizer.classes, object), balancing_weights(labels[counted])
+        was, now = (
+            float(np.average((names[part.argmax(1)] == labels)[counted], weights=weights)) for part in (before, after)
         )
-        report.original_macro_accuracy, report.macro_accuracy = old, new
-        if int8 and old - new > MOST_LOSS + 1e-9:
+        report.original_macro_accuracy, report.macro_accuracy = was, now
+        if int8 and was - now > MOST_LOSS + 1e-9:
             raise ShipsightError(
-                f"quantising lowers macro accuracy from {old:.1%} to {new:.1%}, over a point; export without --int8"
+                f"quantising lowers macro accuracy from {was:.1%} to {now:.1%}, over a point; export without --int8"
             )
-    if int8 and np.minimum(before, after).sum(1).mean() < _LEAST_INT8_OVERLAP:
+    overlaps = np.minimum(before, after).sum(1)
+    if int8 and overlaps[judges if judges.any() else ~judges].mean() < _LEAST_INT8_OVERLAP:
         raise ShipsightError("the quantised model disagrees with the original; export without --int8")
     write_whole(path, content)
     return report
+
+
+def _with_new_marked(
+    recognizer: Recognizer, data: Sources, images: StrPath | None, progress: Progress
+) -> tuple[Dataset, np.ndarray]:
+    dataset, fingerprints = examples_to_evaluate(data, None, images, recognizer.classes, progress)
+    groups = assign_groups(dataset.examples, fingerprints, find_copies(fingerprints))
+    return dataset, new_to_model(recognizer.seen.among(fingerprints), groups)
 
 
 def _drawings(number: int) -> list[Cut]:

@@ -1,4 +1,4 @@
-"""A model as an ONNX graph, from one RGB picture to calibrated probabilities, an unknown flag and a box."""
+"""A model as an ONNX graph, from one RGB picture to calibrated probabilities, an unknown flag, its reason and a box."""
 
 import base64
 import json
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from shipsight.core.metadata import METADATA_KEY, Metadata
 from shipsight.core.onnx_files import PRODUCER
+from shipsight.core.results import UNKNOWN_REASONS
 from shipsight.nn.graph import to_graph
 from shipsight.nn.patches import size_of
 from shipsight.nn.verdict import CalibratedNetwork
@@ -25,16 +26,16 @@ class _OnePicture(nn.Module):
         self.model = model
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        logits, strangeness, box = self.model([image])
+        logits, strangeness, reason, box = self.model([image])
         size = size_of(image.permute(2, 0, 1).float()).repeat(2)
-        return logits[0], strangeness[0], *([] if box is None else [box[0] * size])
+        return logits[0], strangeness[0], reason[0], *([] if box is None else [box[0] * size])
 
 
 def trace(model: CalibratedNetwork) -> Any:
     """The network, up to its logits. `model` must be on the CPU, in float32."""
     example = torch.zeros(200, 320, 3, dtype=torch.uint8)
     with torch.no_grad():
-        outputs = ["logits", "strangeness", "box"][: len(_OnePicture(model)(example))]
+        outputs = ["logits", "strangeness", "reason", "box"][: len(_OnePicture(model)(example))]
     return to_graph(_OnePicture(model), example, outputs)
 
 
@@ -59,12 +60,12 @@ def finish(traced: Any, metadata: Metadata, seen: SeenPhotos, sharpness: float =
         ("unknown", TensorProto.BOOL, []),
         ("unknown_score", TensorProto.FLOAT, []),
         *[("box", TensorProto.FLOAT, [4])] * any(output.name == "box" for output in graph.output),
+        ("reason", TensorProto.INT64, []),
     ]
     del graph.output[:]
     graph.output.extend(helper.make_tensor_value_info(*output) for output in outputs)
     model.producer_name = PRODUCER
     sketches = base64.b64encode(seen.sketches.astype("<f4").tobytes()).decode()
-    helper.set_model_props(
-        model, {"classes": json.dumps(metadata.classes), METADATA_KEY: metadata.stored(), SEEN_KEY: sketches}
-    )
+    lists = {"classes": json.dumps(metadata.classes), "reasons": json.dumps(UNKNOWN_REASONS)}
+    helper.set_model_props(model, lists | {METADATA_KEY: metadata.stored(), SEEN_KEY: sketches})
     return model.SerializeToString()

@@ -71,9 +71,9 @@ class CompactBilinear(Body):
         self.trunk, self.projection, self.width = trunk, kind(trunk.width, config.dimensions), config.dimensions
 
     def forward(self, batch: Tensor) -> Features:
-        _, maps = self.trunk(batch)
+        middle, maps = self.trunk(batch)
         with full_precision(maps):
-            return Features(rooted(self.projection(maps.float().flatten(2).mT)), averaged(maps), (maps,))
+            return Features(rooted(self.projection(maps.float().flatten(2).mT)), averaged(maps), (maps,), middle=middle)
 
 
 def _stages(network: Classifier, config: CbpConfig, _: Job) -> list[Stage]:

@@ -34,7 +34,9 @@ class FilterBank(ScoringBody):
         middle, last = self.trunk(batch)
         streams = self.streams(middle, last)
         scores = torch.stack([weight * item for weight, item in zip(_STREAM_WEIGHTS, streams, strict=True)]).sum(0)
-        return Features(scores, averaged(last), attention={"Strongest patch filter": self.filters(middle).amax(1)})
+        return Features(
+            scores, averaged(last), attention={"Strongest patch filter": self.filters(middle).amax(1)}, middle=middle
+        )
 
     def streams(self, middle: Tensor, last: Tensor) -> list[Tensor]:
         """The whole picture's scores, the patches' and the side branch's, which ties each filter to its class."""

@@ -55,13 +55,15 @@ class Glimpses(ScoringBody):
         self.classifiers = nn.ModuleList(nn.Linear(trunk.width, classes) for _ in range(1 + len(_REGION_SIDES)))
 
     def forward(self, batch: Tensor) -> Features:
-        _, maps = self.trunk(batch)
+        middle, maps = self.trunk(batch)
         log_policies = self.log_policies(maps)
         attention = {
             f"Glimpse {at}": item.exp().unflatten(1, maps.shape[2:])
             for at, item in enumerate(log_policies.unbind(1), 1)
         }
-        return Features(self.by_step(maps, log_policies.argmax(2)).mean(2), averaged(maps), attention=attention)
+        return Features(
+            self.by_step(maps, log_policies.argmax(2)).mean(2), averaged(maps), attention=attention, middle=middle
+        )
 
     def log_policies(self, maps: Tensor) -> Tensor:
         """batch × glimpses × places. Detached, as the policy's noisy gradient would otherwise swamp the features."""

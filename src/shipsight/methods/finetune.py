@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from timm.models import ResNet
 from torch import Tensor
 
 from shipsight.core.errors import ShipsightError, first_line
@@ -23,6 +24,7 @@ class Plain(Body):
         assert config.size
         width, height = config.size
         self.backbone = backbone
+        self.middle_width = self.backbone.layer4[0].conv1.in_channels if isinstance(backbone, ResNet) else 0
         try:
             if hasattr(backbone, "set_input_size"):
                 backbone.set_input_size(img_size=(height, width))
@@ -35,10 +37,13 @@ class Plain(Body):
             ) from None
 
     def forward(self, batch: Tensor) -> Features:
-        maps = self.backbone.forward_features(batch)
+        if self.middle_width:
+            maps, (middle, _) = self.backbone.forward_intermediates(batch, indices=2)
+        else:
+            maps, middle = self.backbone.forward_features(batch), None
         vector = self.backbone.forward_head(maps)
         convolutional = maps.ndim == 4 and not hasattr(self.backbone, "patch_embed")
-        return Features(vector, vector, (maps,) if convolutional else ())
+        return Features(vector, vector, (maps,) if convolutional else (), middle=middle)
 
 
 FINETUNE = gradient_method(

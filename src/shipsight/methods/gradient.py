@@ -61,7 +61,12 @@ def trunk_method(
     body: Callable[[Settings, Trunk, int], Body],
     stages: Stages[Settings],
 ) -> Method[Settings, Classifier]:
-    """For a method that works on the feature maps of any convolutional backbone."""
-    return gradient_method(
-        name, summary, config, lambda given, base, classes, _: body(given, Trunk(base), classes), stages
-    )
+    """For a method that works on the feature maps of any convolutional backbone. Its features include `middle`."""
+
+    def on_trunk(settings: Settings, base: Any, classes: int, _: Weights) -> Body:
+        trunk = Trunk(base)
+        built = body(settings, trunk, classes)
+        built.middle_width = trunk.middle_width
+        return built
+
+    return gradient_method(name, summary, config, on_trunk, stages)

@@ -60,8 +60,8 @@ class LowRankBilinear(ScoringBody):
         self.trunk, self.classifier = trunk, LowRankClassifier(trunk.width, classes)
 
     def forward(self, batch: Tensor) -> Features:
-        _, maps = self.trunk(batch)
-        return Features(self.classifier(maps), averaged(maps), (maps,))
+        middle, maps = self.trunk(batch)
+        return Features(self.classifier(maps), averaged(maps), (maps,), middle=middle)
 
 
 def _stages(network: Classifier, config: LrbpConfig, _: Job) -> list[Stage]:

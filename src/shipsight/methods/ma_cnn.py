@@ -50,10 +50,10 @@ class MultiAttention(ScoringBody):
         self.register_buffer("membership", torch.zeros(_PARTS, channels))
 
     def forward(self, batch: Tensor) -> Features:
-        _, maps = self.trunk(batch)
+        middle, maps = self.trunk(batch)
         parts = self.parts(maps)
         attention = {f"Part {at + 1}": parts[:, at] for at in range(_PARTS)}
-        return Features(self.by_part(maps, parts).mean(2), averaged(maps), (maps,), attention)
+        return Features(self.by_part(maps, parts).mean(2), averaged(maps), (maps,), attention, middle=middle)
 
     def group_logits(self, maps: Tensor) -> Tensor:
         return torch.stack([group(averaged(maps)) for group in self.groupings], dim=1).float()

@@ -35,12 +35,12 @@ class OneSqueezeMultiExcitation(Body):
         self.projections = nn.ModuleList(nn.Linear(channels, _WIDTH) for _ in range(_BRANCHES))
 
     def forward(self, batch: Tensor) -> Features:
-        _, maps = self.trunk(batch)
+        middle, maps = self.trunk(batch)
         squeezed = averaged(maps)
         gates = [excite(squeezed) for excite in self.excitations]
         vector = torch.cat([project(gate * squeezed) for project, gate in zip(self.projections, gates, strict=True)], 1)
         attention = {f"Excitation {at}": (gate[..., None, None] * maps).mean(1) for at, gate in enumerate(gates, 1)}
-        return Features(vector, squeezed, (maps,), attention)
+        return Features(vector, squeezed, (maps,), attention, middle=middle)
 
 
 def relations(labels: Tensor, branches: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:

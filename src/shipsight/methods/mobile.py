@@ -1,5 +1,6 @@
 """The small model that `distill` teaches. Like the default, it is fitted in closed form on a frozen backbone."""
 
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,13 +17,14 @@ from shipsight.nn.mobile import MobileNetwork, tokens_of
 from shipsight.nn.patches import coverage
 from shipsight.training.augment import augment
 from shipsight.training.devices import run_over
-from shipsight.training.job import Evidence, Job, Sample, groups_of, labels_of
+from shipsight.training.job import Evidence, Job, Sample, labels_of
+from shipsight.training.linear_probe import fit_probe
 from shipsight.training.pretrained import Weights
-from shipsight.training.ridge import FALLBACK_TEMPERATURE, fit_ridge
 from shipsight.training.settings import Config, Size, usual_size
 
 _SIDE, _STRIDE = 256, 32
 _SAMPLE, _WHITENING = 256, 0.3
+_GIST_SHARE = 0.5
 
 
 class MobileConfig(Config):
@@ -54,57 +56,40 @@ def _fit(network: MobileNetwork, config: MobileConfig, job: Job) -> Evidence:
     few = balanced_sample(labels_of(job.train), _SAMPLE)
     _fit_pooling(network, [job.train[at] for at in few], job)
 
-    def describe(batch: list[tuple[int, Tensor]]) -> list[tuple[Tensor, Tensor]]:
-        described = []
+    def describe(batch: list[tuple[int, Tensor]]) -> list[tuple[Tensor, ...]]:
+        described: list[tuple[Tensor, ...]] = []
         for number, pixels in batch:
             plain, random = pixels.to(job.device)[None], np.random.default_rng([job.seed, number])
             views = [plain, plain.flip(3), *(augment(plain, "online", random) for _ in range(config.views - 2))]
             maps = network.look(torch.cat(views[: config.views]))
             attention = network.attend(maps)
-            box = network.conclude([item[:1] for item in maps], attention[:1]).box
+            _, embedding, box = network.conclude([item[:1] for item in maps], attention[:1])
             assert box is not None
-            described.append((network.describe(maps, attention).cpu(), box[0].cpu()))
+            described.append((network.describe(maps, attention).cpu(), embedding[0].cpu(), box[0].cpu()))
         return described
 
-    samples, trained = job.train + job.val, len(job.train)
-    features, boxes = (
-        torch.empty(len(samples), config.views, network.classifier.in_features, dtype=torch.float16),
-        torch.empty(len(samples), 4),
-    )
+    samples = job.train + job.val
+    features = torch.empty(len(samples), config.views, network.classifier.in_features, dtype=torch.float16)
+    embeddings, boxes = [], torch.empty(len(samples), 4)
     described = run_over(enumerate(samples), lambda item: (item[0], _resized(network, item[1])), describe, job.device)
     for row, parts in enumerate(job.progress.track(described, "Describing photos", len(samples))):
-        features[row], boxes[row] = parts
+        features[row], embedding, boxes[row] = parts
+        embeddings.append(embedding)
+    balanced = _with_gist_weighted(network, torch.stack(embeddings), few)
+    return replace(fit_probe(network.classifier, features, balanced, job, _SAMPLE), boxes=boxes.numpy())
 
-    # Views share their photo's group, so leaving one out leaves out them all.
-    labels, groups = (values.repeat(config.views) for values in (labels_of(job.train), groups_of(job.train)))
-    targets = torch.stack([_target(sample, len(job.classes)) for sample in job.train]).repeat_interleave(
-        config.views, 0
-    )
-    ridge = fit_ridge(features[:trained].flatten(0, 1), labels, groups, job.seed, targets=targets)
-    network.classifier.load_state_dict({"weight": ridge.weight, "bias": ridge.bias})
-    plain = ridge.left_out % config.views == 0
-    scored = np.concatenate([ridge.left_out[plain] // config.views, np.arange(trained, len(samples))])
-    embeddings = network.embed(features[:, 0])
-    return Evidence(
-        samples=[samples[at] for at in scored],
-        scores=torch.cat([ridge.left_out_scores[plain], features[trained:, 0].float() @ ridge.weight.T + ridge.bias]),
-        embeddings=embeddings[scored],
-        remembered=[job.train[at] for at in few],
-        memory=embeddings[few],
-        basis=ridge.basis + (" (the teacher saw them, so it runs a bit high)" if job.train[0].lesson else ""),
-        fallback_temperature=FALLBACK_TEMPERATURE,
-        boxes=boxes.numpy(),
-    )
+
+def _with_gist_weighted(network: MobileNetwork, embeddings: Tensor, few: np.ndarray) -> Tensor:
+    """Gives the gist a set share of the variance, whatever the scale of the backbone's features."""
+    variances = embeddings[few].var(0, correction=0) + 1e-12
+    weight = (_GIST_SHARE * variances[: -network.gist_width].sum() / variances[network.gist].sum()).sqrt()
+    network.gist_weight.copy_(weight)
+    embeddings[:, network.gist] *= weight
+    return embeddings
 
 
 def _resized(network: MobileNetwork, sample: Sample) -> Tensor:
     return network.resize(sample.pixels(network.working_side))
-
-
-def _target(sample: Sample, classes: int) -> Tensor:
-    label = F.one_hot(torch.tensor(sample.label), classes).float()
-    taught = torch.from_numpy(sample.lesson.probabilities) if sample.lesson else label
-    return taught if sample.guessed else (taught + label) / 2
 
 
 def _fit_pooling(network: MobileNetwork, samples: list[Sample], job: Job) -> None:

@@ -126,9 +126,9 @@ class PartBased(ScoringBody):
         self.svm = nn.Linear((2 + parts) * trunk.width, classes)
 
     def forward(self, batch: Tensor) -> Features:
-        _, maps = self.trunk(batch)
+        middle, maps = self.trunk(batch)
         joined, boxes = self.describe(maps)
-        return Features(self.svm(joined), averaged(maps), box=boxes[:, 0])
+        return Features(self.svm(joined), averaged(maps), box=boxes[:, 0], middle=middle)
 
     def describe(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         boxes = self.detectors.choose(self.detectors(maps))

@@ -72,6 +72,7 @@ def ranking_loss(scores: list[Tensor], labels: Tensor) -> Tensor:
 class Pass(NamedTuple):
     maps: list[Tensor]
     squares: list[Tensor]
+    middle: Tensor  # of the first scale
 
 
 class RecurrentAttention(ScoringBody):
@@ -88,12 +89,14 @@ class RecurrentAttention(ScoringBody):
 
     def forward(self, batch: Tensor) -> Features:
         seen = self.recur(batch)
-        middle, half = (seen.squares[0][:, :2] + 1) / 2, seen.squares[0][:, 2:] / 2
+        centre, half = (seen.squares[0][:, :2] + 1) / 2, seen.squares[0][:, 2:] / 2
         joined = _joined(seen.maps)
-        return Features(self.fused(joined), joined, box=torch.cat([middle - half, middle + half], dim=1))
+        box = torch.cat([centre - half, centre + half], dim=1)
+        return Features(self.fused(joined), joined, box=box, middle=seen.middle)
 
     def recur(self, batch: Tensor) -> Pass:
-        seen = Pass([self.trunks[0](batch)[1]], [])
+        middle, maps = self.trunks[0](batch)
+        seen = Pass([maps], [], middle)
         for propose, trunk in zip(self.proposals, self.trunks[1:], strict=True):
             seen.squares.append(propose(seen.maps[-1].detach()))
             batch = zoomed(batch, seen.squares[-1], *self.view)
@@ -110,7 +113,7 @@ class RecurrentAttention(ScoringBody):
         ).sum()
 
     def response_loss(self, batch: Tensor, labels: Tensor) -> Tensor:
-        maps, squares = self.recur(batch)
+        maps, squares, _ = self.recur(batch)
         return F.mse_loss(torch.cat(squares), torch.cat([strongest_square(item) for item in maps[:-1]]))
 
     def rank_loss(self, batch: Tensor, labels: Tensor) -> Tensor:

@@ -58,9 +58,12 @@ class TrilinearSampling(ScoringBody):
         self.watcher_head, self.structure_head, self.detail_head = (nn.Linear(trunk.width, classes) for _ in range(3))
 
     def forward(self, batch: Tensor) -> Features:
-        structure = trilinear(self.watcher(batch)[1]).mean(1)
+        middle, maps = self.watcher(batch)
+        structure = trilinear(maps).mean(1)
         vector = averaged(self.trunk(attended(batch, structure, *self.view))[1])
-        return Features(self.structure_head(vector), vector, attention={"Trilinear attention": structure})
+        return Features(
+            self.structure_head(vector), vector, attention={"Trilinear attention": structure}, middle=middle
+        )
 
     def loss(self, batch: Tensor, labels: Tensor) -> Tensor:
         _, maps = self.watcher(batch)

@@ -10,7 +10,7 @@ from timm.models import VisionTransformer
 from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
-from shipsight.data.splits import balanced_sample, learnable_without_group
+from shipsight.data.splits import learnable_without_group
 from shipsight.methods.method import Method
 from shipsight.nn.backbones import build_backbone
 from shipsight.nn.duo import DuoNetwork
@@ -18,9 +18,10 @@ from shipsight.nn.locate import opened_out
 from shipsight.nn.siglip import build_siglip
 from shipsight.nn.zoom import ZoomNetwork
 from shipsight.training import siglip
-from shipsight.training.job import MEMORY_SIZE, Evidence, Job, groups_of, labels_of
+from shipsight.training.job import Evidence, Job, groups_of, labels_of
+from shipsight.training.linear_probe import fit_probe
 from shipsight.training.pretrained import Weights
-from shipsight.training.ridge import EXACT_LIMIT, FALLBACK_TEMPERATURE, fit_ridge
+from shipsight.training.ridge import EXACT_LIMIT
 from shipsight.training.settings import Config, LocalPath
 from shipsight.training.sightings import describe_samples
 from shipsight.training.temperature import fit_temperature
@@ -67,35 +68,20 @@ def _fit(network: ZoomNetwork, config: ZoomConfig, job: Job) -> Evidence:
     features, summaries, found = describe_samples(network, job)
     boxes = opened_out(found, torch.tensor([0.0, 0.0, 1.0, 1.0])).numpy()
     if not isinstance(network, DuoNetwork):
-        return replace(fit_classifier(network, features, job), boxes=boxes)
+        return replace(fit_probe(network.classifier, features[:, None], features, job), boxes=boxes)
 
     first, second = features[:, : network.gist.stop], features[:, network.gist.stop :]
     spreads = [part[: len(job.train)].float().var(0).sum().clamp(min=1e-6).sqrt() for part in (first, second)]
     network.balance.copy_(spreads[0] / spreads[1])
     second *= float(network.balance)
-    evidence = fit_classifier(network, features, job)
+    evidence = fit_probe(network.classifier, features[:, None], features, job)
     prior = network.by_name(summaries.to(job.device)).cpu()
     trust = _trust_in_names(evidence, prior, len(job.train))
     network.trust.fill_(trust)
     job.progress.say("The class names help, so they count too." if trust else "The class names don't help here.")
-    return replace(evidence, scores=evidence.scores + trust * prior, boxes=boxes)
-
-
-def fit_classifier(network: ZoomNetwork, features: Tensor, job: Job) -> Evidence:
-    """`features` describe the training samples and then the validation samples."""
-    labels, trained = labels_of(job.train), len(job.train)
-    ridge = fit_ridge(features[:trained], labels, groups_of(job.train), job.seed, job.score_all)
-    network.classifier.load_state_dict({"weight": ridge.weight, "bias": ridge.bias})
-    remembered = balanced_sample(labels, MEMORY_SIZE)
-    return Evidence(
-        samples=[job.train[index] for index in ridge.left_out] + job.val,
-        scores=torch.cat([ridge.left_out_scores, features[trained:].float() @ ridge.weight.T + ridge.bias]),
-        embeddings=torch.cat([features[ridge.left_out], features[trained:]]),
-        remembered=[job.train[index] for index in remembered],
-        memory=features[remembered],
-        basis=ridge.basis + (", and on the validation split" if job.val else ""),
-        fallback_temperature=FALLBACK_TEMPERATURE,
-    )
+    assert evidence.burst_scores is not None
+    scores, burst_scores = (part + trust * prior for part in (evidence.scores, evidence.burst_scores))
+    return replace(evidence, scores=scores, burst_scores=burst_scores, boxes=boxes)
 
 
 def _trust_in_names(evidence: Evidence, prior: Tensor, trained: int) -> float:

@@ -21,12 +21,15 @@ class Features(NamedTuple):
     maps: tuple[Tensor, ...] = ()
     attention: Mapping[str, Tensor] = MappingProxyType({})  # each batch × height × width, or batch × channels
     box: Tensor | None = None
+    # The maps of the stage before last. Tuning leaves them general enough to tell a vessel from anything else.
+    middle: Tensor | None = None
 
 
 class Body(nn.Module):
     """Maps a normalised batch to `Features`."""
 
     width: int
+    middle_width = 0  # 0 if it gives no `middle`, and its summary serves instead
     # Whether its own output decides where it samples the picture. That magnifies rounding, so it predicts in float32.
     steers = False
 
@@ -41,7 +44,7 @@ class Classifier(Network):
         super().__init__(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
         self.body: Any = body.to(memory_format=torch.channels_last)
         self.head: Any = head
-        self.size = size
+        self.size, self.gist = size, slice(-body.middle_width, None)
         self.working_side = 2 * max(size)
         self.precision = torch.float32
 
@@ -82,4 +85,6 @@ class Classifier(Network):
         )
 
     def _output(self, features: Features) -> Output:
-        return Output(self.head(features.vector).float(), F.normalize(features.summary.float(), dim=1), features.box)
+        parts = [features.summary, *([] if features.middle is None else [features.middle.mean((2, 3))])]
+        embedding = torch.cat([F.normalize(part.float(), dim=1) for part in parts], dim=1)
+        return Output(self.head(features.vector).float(), embedding, features.box)

@@ -33,14 +33,19 @@ class GatedResNet(Body):
         self.base = nn.Sequential(*blocks[:frozen])
         self.streams = nn.ModuleList(map(stream, gatings if frozen < len(blocks) else gatings[:1]))
         self.width = resnet.num_features * len(self.streams)
+        self.middle_width = channels[-2]
 
     def forward(self, batch: Tensor) -> Features:
-        shared, ends, attention = self.base(batch), [], {}
+        shared, ends, attention, by_width = batch, [], {}, {}
+        for block in self.base:
+            shared = block(shared)
+            by_width[shared.shape[1]] = shared
         for stream in self.streams:
             maps = shared
             for layer in stream.children():
                 if not isinstance(layer, Gate):
                     maps = layer(maps)
+                    by_width[maps.shape[1]] = maps
                     continue
                 weights = layer.weights(maps)
                 maps, where = maps * weights, f"{maps.shape[1]} channels"
@@ -51,4 +56,4 @@ class GatedResNet(Body):
                     attention[f"Spatial attention, {where}"] = weights[:, 0]
             ends.append(maps)
         vector = torch.cat([maps.mean((2, 3)) for maps in ends], dim=1)
-        return Features(vector, vector, tuple(ends), attention)
+        return Features(vector, vector, tuple(ends), attention, middle=by_width[self.middle_width])

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from shipsight.nn.network import Inspection, Network, Output, lead_of_best, softened
 from shipsight.nn.patches import planar, unit_places
 from shipsight.nn.pooling import CovariancePooling
+from shipsight.nn.trunk import averaged
 
 _TAPS = (2, 3, 4, 5)  # with strides of 8, 16, 16 and 32
 _LEAST_WEIGHT = 0.005
@@ -16,6 +17,9 @@ _EMBEDDING_WIDTH = 1200
 
 
 class MobileNetwork(Network):
+    gist_weight: Tensor
+    unrelated_cosine = 0.45
+
     def __init__(self, backbone: Any, classes: int, size: tuple[int, int], axes: int) -> None:
         super().__init__(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
         self.size, self.working_side = size, max(size)
@@ -27,6 +31,9 @@ class MobileNetwork(Network):
         self.poolings: Any = nn.ModuleList(poolings)
         self.subject = nn.Linear(self.clues(maps).shape[2], 1)
         self.classifier = nn.Linear(sum(pooling.out_features for pooling in poolings), classes)
+        self.gist_width = maps[-1].shape[1]
+        self.gist = slice(-self.gist_width, None)
+        self.register_buffer("gist_weight", torch.ones(()))
 
     def use_precision(self, dtype: torch.dtype) -> None:
         """It is small enough to stay in float32."""
@@ -62,9 +69,13 @@ class MobileNetwork(Network):
             [pool(tokens_of(item), F.normalize(weight.flatten(1), p=1)) for pool, item, weight in parts], dim=1
         )
 
-    def embed(self, features: Tensor) -> Tensor:
-        """An even sample of the features keeps their distances, and keeps the file small."""
-        return features[:, :: max(1, features.shape[1] // _EMBEDDING_WIDTH)]
+    def embed(self, features: Tensor, maps: list[Tensor]) -> Tensor:
+        """An even sample of the features, which keeps the file small, and then the gist: the last stage's mean.
+
+        Covariances tell one vessel from another, but not a vessel from a car.
+        """
+        sample = features[:, :: max(1, features.shape[1] // _EMBEDDING_WIDTH)]
+        return torch.cat([sample, self.gist_weight * averaged(maps[-1])], dim=1)
 
     def conclude(self, maps: list[Tensor], attention: Tensor) -> Output:
         features = self.describe(maps, attention)
@@ -74,7 +85,7 @@ class MobileNetwork(Network):
         half = (3 * (shares @ places.square() - middle.square()).clamp(min=1e-3)).sqrt()
         return Output(
             self.classifier(features),
-            self.embed(features),
+            self.embed(features, maps),
             torch.cat([middle - half, middle + half], dim=1).clamp(0, 1),
         )
 

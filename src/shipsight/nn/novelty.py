@@ -1,5 +1,8 @@
-"""How much of an embedding the training photos leave unexplained: a Gaussian process's predictive variance."""
+"""How much of an embedding the training photos leave unexplained, by Gaussian processes with linear kernels."""
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,52 +10,76 @@ from torch import Tensor, nn
 NOISE = 0.03
 
 
+class Unexplained(NamedTuple):
+    variance: Tensor  # of the whole embedding's direction
+    distance: Tensor  # of the gist, from the space that the training photos' gists span
+    cosine: Tensor  # of the gist with their mean
+
+
 class Novelty(nn.Module):
     centre: Tensor
     memory: Tensor
     inverse: Tensor
     gist: Tensor
+    basis: Tensor
 
-    def __init__(self, centre: Tensor, memory: Tensor, inverse: Tensor, gist: Tensor) -> None:
+    def __init__(self, centre: Tensor, memory: Tensor, inverse: Tensor, gist: Tensor, basis: Tensor) -> None:
         super().__init__()
         self.register_buffer("centre", centre)
         self.register_buffer("memory", memory)  # photos × width, centred and of unit length
         self.register_buffer("inverse", inverse)  # of their kernel plus noise
-        self.register_buffer("gist", gist)  # 1 for the features that distance is measured in
+        self.register_buffer("gist", gist)  # the positions of the features that distance is measured in
+        self.register_buffer("basis", basis)  # the gists' principal axes, each as long as the share that it explains
 
     @classmethod
     def remembering(cls, embeddings: Tensor, gist: slice = slice(None)) -> "Novelty":
         centre = embeddings.float().mean(0)
-        memory = F.normalize(embeddings.float() - centre, dim=1)
-        kernel = memory.double() @ memory.double().T + 1 + NOISE * torch.eye(len(memory))
-        mask = torch.zeros_like(centre)
-        mask[gist] = 1
-        return cls(centre, memory, torch.linalg.inv(kernel).float().contiguous(), mask)
+        centred, places = embeddings.float() - centre, torch.arange(len(centre))[gist].clone()
+        memory = F.normalize(centred, dim=1)
+        _, lengths, axes = torch.linalg.svd(centred[:, gist].double() / _spread(centred[:, gist]), full_matrices=False)
+        basis = axes * (lengths / (lengths.square() + NOISE).sqrt())[:, None]
+        return cls(centre, memory, _inverse_kernel(memory).float().contiguous(), places, basis.float().contiguous())
 
-    def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-        """The unexplained variance of each embedding's direction, and its distance from the centre."""
-        variance, distance, _ = self._measure(embeddings)
-        return variance, distance
-
-    def similarity(self, embeddings: Tensor) -> Tensor:
-        """The cosine with each remembered photo."""
-        return F.normalize(embeddings.float() - self.centre, dim=1) @ self.memory.T
-
-    def without_own_group(self, embeddings: Tensor, groups: Tensor, remembered: Tensor) -> tuple[Tensor, Tensor]:
-        """The same, had no photo of each embedding's group been remembered. `remembered` are the memory's groups."""
-        variance, distance, similarity = self._measure(embeddings)
-        weights = similarity.double() @ self.inverse.double()
-        for group in remembered.unique():
-            own, forgotten = groups == group, remembered == group
-            lost = weights[own][:, forgotten]
-            block = self.inverse[forgotten][:, forgotten].double()
-            variance[own] += (torch.linalg.solve(block, lost.T).T * lost).sum(1).float()
-            # The group pulled the centre towards itself by its share of the photos.
-            distance[own] *= len(remembered) / (~forgotten).sum().clamp(min=1)
-        return variance, distance
-
-    def _measure(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, embeddings: Tensor) -> Unexplained:
         # The 1 is an intercept. Without it, the other centred photos would explain a left-out one exactly.
         similarity = self.similarity(embeddings) + 1
         variance = 2 - ((similarity @ self.inverse) * similarity).sum(1)
-        return variance, ((embeddings.float() - self.centre) * self.gist).norm(dim=1), similarity
+        gists, middle = embeddings.float().index_select(1, self.gist), self.centre.index_select(0, self.gist)
+        explained = ((gists - middle) @ self.basis.T).square().sum(1)
+        distance = ((gists - middle).square().sum(1) - explained).clamp(min=0).sqrt()
+        return Unexplained(variance, distance, (F.normalize(gists, dim=1) * F.normalize(middle[None], dim=1)).sum(1))
+
+    def similarity(self, embeddings: Tensor) -> Tensor:
+        """The cosine with each remembered photo."""
+        # A file of format version 1 may remember only the first part of today's embedding.
+        return F.normalize(embeddings[:, : self.centre.shape[0]].float() - self.centre, dim=1) @ self.memory.T
+
+    def without_own_group(
+        self, embeddings: Tensor, groups: np.ndarray, remembered: Tensor, remembered_groups: np.ndarray
+    ) -> Unexplained:
+        """The same, had no photo of each embedding's group been among the `remembered` embeddings."""
+        directions = F.normalize(embeddings.float() - self.centre, dim=1)
+        variance = _variance_without_own_group(directions, groups, self.memory, remembered_groups)
+        gists, known = ((part.float() - self.centre)[:, self.gist] for part in (embeddings, remembered))
+        spread = _spread(known)
+        residual = _variance_without_own_group(gists / spread, groups, known / spread, remembered_groups)
+        return Unexplained(variance, spread * residual.clamp(min=0).sqrt(), self(embeddings).cosine)
+
+
+def _spread(centred: Tensor) -> float:
+    return max(float(centred.square().sum(1).mean().sqrt()), 1e-6)
+
+
+def _inverse_kernel(rows: Tensor) -> Tensor:
+    return torch.linalg.inv(rows.double() @ rows.double().T + 1 + NOISE * torch.eye(len(rows)))
+
+
+def _variance_without_own_group(rows: Tensor, groups: np.ndarray, known: Tensor, known_groups: np.ndarray) -> Tensor:
+    inverse, kernel = _inverse_kernel(known), (rows @ known.T).double() + 1
+    weights = kernel @ inverse
+    variance = rows.square().sum(1) + 1 - (weights * kernel).sum(1)
+    for group in np.intersect1d(groups, known_groups):
+        own, forgotten = groups == group, known_groups == group
+        lost = weights[own][:, forgotten]
+        variance[own] += (torch.linalg.solve(inverse[forgotten][:, forgotten], lost.T).T * lost).sum(1)
+    return variance.float()

@@ -1,40 +1,48 @@
-"""Turns a network's raw output into calibrated probabilities and an unknown score."""
+"""Turns a network's raw output into calibrated probabilities, an unknown score and its reason."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from shipsight.core.backend import UNJUDGED_SCORE
 from shipsight.core.metadata import Calibration, Scale
+from shipsight.core.results import UNKNOWN_REASONS
 from shipsight.nn.network import Network, Output
-from shipsight.nn.novelty import Novelty
-from shipsight.nn.patches import planar
+from shipsight.nn.novelty import Novelty, Unexplained
+from shipsight.nn.view import view_quality
 
 _FAR, _FAR_WEIGHT = 3.0, 3.0
-_BLANK_SCORE = 100.0
+# A view starts to be poor at the first share of the usual contrast or sharpness, and is wholly so at the second.
+_POOR_FROM, _POOR_AT = 0.65, 0.3
+# About how far such a view moves a known vessel's score and its distance, in standard deviations.
+_POOR_SCORE, _POOR_DISTANCE = 0.8, 2.0
 
 
 class Verdict(NamedTuple):
     logits: Tensor  # batch × classes, calibrated
     unknown_score: Tensor  # batch
+    reason: Tensor  # batch: the place in UNKNOWN_REASONS of what to blame, should the score pass the threshold
     box: Tensor | None  # batch × 4, in fractions of the picture
 
 
-def unknown_score(scores: Tensor, variance: Tensor, distance: Tensor, calibration: Calibration) -> Tensor:
-    """High when no class scores well, or when the training photos don't explain this one. In standard deviations."""
+def unknown_score(
+    scores: Tensor, unexplained: Unexplained, calibration: Calibration, poorness: Tensor | float = 0
+) -> tuple[Tensor, Tensor]:
+    """In standard deviations: the whole score, and the part that is for being far from every training photo."""
 
     def standard(values: Tensor, scale: Scale) -> Tensor:
         return (values - scale.mean) / scale.spread
 
     # The first two terms tell new vessels from known ones, but both level off. Distance catches what is no vessel.
-    far = _FAR_WEIGHT * (standard(distance, calibration.distance) - _FAR).clamp(min=0)
-    return standard(variance, calibration.variance) - standard(scores.amax(1), calibration.top_score) + far
+    novelty = standard(unexplained.variance, calibration.variance) - standard(scores.amax(1), calibration.top_score)
+    distance = standard(unexplained.distance, calibration.distance) - _POOR_DISTANCE * poorness
+    far = _FAR_WEIGHT * (distance - _FAR).clamp(min=0)
+    return novelty - _POOR_SCORE * poorness + far, far
 
 
-def _span(image: Tensor) -> Tensor:
-    """The widest range of levels in a channel. Every other row is plenty to tell a picture from none."""
-    levels = planar(image[::2])
-    return (levels.amax((1, 2)) - levels.amin((1, 2))).amax(0)
+def _shortfall(values: Tensor, usual: float) -> Tensor:
+    return ((_POOR_FROM * usual - values) / max((_POOR_FROM - _POOR_AT) * usual, 1e-6)).clamp(0, 1)
 
 
 class CalibratedNetwork(nn.Module):
@@ -48,9 +56,24 @@ class CalibratedNetwork(nn.Module):
         return self.judge(images, self.network(images))
 
     def judge(self, images: list[Tensor], output: Output) -> Verdict:
-        scores, embedding, box = output
-        variance, distance = self.novelty(embedding)
-        # A covered lens or a dead feed must be flagged even by a network too weak to tell it from water.
-        blank = torch.stack(list(map(_span, images))) < self.calibration.blank_below
-        strangeness = unknown_score(scores, variance, distance, self.calibration) + _BLANK_SCORE * blank
-        return Verdict(scores / self.calibration.temperature, strangeness, box)
+        calibration, view, unexplained = self.calibration, view_quality(images), self.novelty(output.embedding)
+        usual = calibration.usual_view
+        # A covered lens or a speck must be flagged even by a network that takes it for water, or for a kayak.
+        blank, tiny = view.span < calibration.blank_below, view.side < usual.least_side
+        hazy, blurred = _shortfall(view.contrast, usual.contrast), _shortfall(view.sharpness, usual.sharpness)
+        # Haze and mild blur make a photo look new but seldom change its name. Too few pixels do, and get no allowance.
+        poorness = torch.maximum(hazy, blurred) * (view.side >= 3 * usual.least_side)
+        score, far = unknown_score(output.scores, unexplained, calibration, poorness)
+
+        reason = torch.full_like(score, UNKNOWN_REASONS.index("unfamiliar")).long()
+        for name, applies in [  # Later ones win.
+            ("too_small", blurred > 0),
+            ("blank", hazy > blurred),
+            ("no_vessel", (far > 0) & (unexplained.cosine < self.network.unrelated_cosine)),
+            ("too_small", tiny),
+            ("blank", blank),
+        ]:
+            reason = reason.masked_fill(applies, UNKNOWN_REASONS.index(name))
+        legibility = (view.side / max(usual.least_side, 1)).clamp(max=1)
+        logits = output.scores / calibration.temperature * legibility[:, None]
+        return Verdict(logits, score + UNJUDGED_SCORE * (blank | tiny), reason, output.box)

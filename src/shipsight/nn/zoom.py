@@ -44,6 +44,8 @@ def taps_of(vit: Any) -> tuple[int, ...]:
 
 
 class ZoomNetwork(Network):
+    unrelated_cosine = 0.12
+
     def __init__(
         self, vit: Any, classes: int, glance_tokens: int, zoom_tokens: int, axes: int, more_features: int = 0
     ) -> None:

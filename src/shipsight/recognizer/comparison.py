@@ -3,7 +3,7 @@
 import numpy as np
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.metrics import balancing_weights, paired_change
+from shipsight.core.metrics import balancing_weights, paired_change, verdict_on
 from shipsight.core.results import Change, Comparison
 from shipsight.data.labels import label_key
 from shipsight.recognizer.evaluation import Scored
@@ -11,8 +11,7 @@ from shipsight.recognizer.evaluation import Scored
 
 def compare(new: Scored, old: Scored) -> Comparison:
     shared = new.taught & old.taught
-    # Another frame of a training photo's burst is no fairer than the photo itself.
-    seen = np.isin(new.groups, new.groups[new.trained_on | old.trained_on])
+    seen = ~(new.new & old.new)
     fair = shared & ~seen
     if not fair.any():
         cause = "one of them was trained on every photo" if shared.any() else "no photo is of a class that both know"
@@ -32,9 +31,8 @@ def compare(new: Scored, old: Scored) -> Comparison:
         )
 
     overall = change(fair)
-    low, high = overall.interval
     return Comparison(
-        verdict="better" if low > 0 else "worse" if high < 0 else "no clear difference",
+        verdict=verdict_on(overall.interval),
         macro_accuracy=overall,
         per_class={new.classes[label]: change(fair & (new.labels == label)) for label in np.unique(new.labels[fair])},
         left_out=(shared & seen).sum(),

@@ -61,8 +61,22 @@ class Scored:
         return (self.outcomes["predicted"] >= 0) & (self.labels >= 0)
 
     @cached_property
+    def new(self) -> np.ndarray:
+        return new_to_model(self.trained_on, self.groups)
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """What the figures rest on: new photos of taught classes, or training photos if there is nothing else."""
+        return self.taught & self.new if (self.taught & self.new).any() else self.taught
+
+    @cached_property
     def correct(self) -> np.ndarray:
         return self.outcomes["predicted"] == self.labels
+
+
+def new_to_model(trained_on: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Another frame of a training photo's burst is no fairer than the photo itself."""
+    return ~np.isin(groups, groups[trained_on])
 
 
 def score(
@@ -82,32 +96,36 @@ def score(
 
 def summarise(scored: Scored) -> Evaluation:
     dataset, classes, names, outcomes = scored.dataset, scored.classes, scored.names, scored.outcomes
-    labels, groups, taught, trained_on = scored.labels, scored.groups, scored.taught, scored.trained_on
-    answered = outcomes["predicted"] >= 0
+    labels, counted, untaught = scored.labels, scored.counted, (scored.outcomes["predicted"] >= 0) & ~scored.taught
     result = Evaluation(
-        photos=taught.sum(),
+        photos=counted.sum(),
         classes=classes,
-        confusion_matrix=metrics.confusion_matrix(labels[taught], outcomes["predicted"][taught], len(classes)).tolist(),
+        confusion_matrix=metrics.confusion_matrix(
+            labels[counted], outcomes["predicted"][counted], len(classes)
+        ).tolist(),
         unseen_classes=[
-            _untaught(name, outcomes[answered & (names == name)], classes)
-            for name in sorted(set(names[answered & ~taught]))
+            _untaught(name, outcomes[untaught & (names == name)], classes) for name in sorted(set(names[untaught]))
         ],
-        trained_on=trained_on.sum(),
+        trained_on=scored.trained_on.sum(),
+        left_out=(scored.taught & ~counted).sum(),
+        on_training_photos=(counted & ~scored.new).any(),
         notes=dataset.notes,
         unreadable=dataset.unreadable,
     )
-    if taught.any():
-        _add_figures(result, labels[taught], outcomes[taught], groups[taught])
-        if absent := sorted(set(classes) - set(names[taught])):
-            result.notes.append(f"There are no photos of {some(absent)}; the macro figures cover the other classes.")
-    if trained_on.any():
+    if counted.any():
+        _add_figures(result, labels[counted], outcomes[counted], scored.groups[counted])
+        if absent := sorted(set(classes) - set(names[counted])):
+            result.notes.append(f"No photo of {some(absent)} is counted; the macro figures cover the other classes.")
+    if result.on_training_photos:
         result.notes.append(
-            f"The model was trained on {count(result.trained_on, 'photo')} of these {len(names):,}, or on copies, "
-            "so the figures flatter it."
+            "The model was trained on all of these photos, or on their copies or groups, so the figures say nothing "
+            "of new ones. Evaluate it on other photos."
         )
-        if (new := taught & ~trained_on).any():
-            accuracy, _ = metrics.macro_accuracy(labels[new], outcomes["predicted"][new], groups[new])
-            result.macro_accuracy_on_new_photos = accuracy
+    elif result.left_out:
+        result.macro_accuracy_on_new_photos = result.macro_accuracy
+        result.notes.append(
+            f"Left out {count(result.left_out, 'photo')} that the model was trained on, or their copies or groups."
+        )
     return result
 
 

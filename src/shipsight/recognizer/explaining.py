@@ -62,8 +62,15 @@ class Gallery:
 
     def __init__(self, data: Sources, images: StrPath | None, seen: SeenPhotos, progress: Progress) -> None:
         dataset = read_sources(data, images)
+        self._examples: dict[int, Example] = {}
+        if not len(seen.remembered):
+            progress.say(
+                "This file remembers no training photos, so --data is not used. "
+                "For an ONNX export, explain with the model file that it was made from."
+            )
+            return
         places = seen.places_of_remembered(fingerprint_all(dataset, progress))
-        self._examples: dict[int, Example] = {row: dataset.examples[at] for row, at in enumerate(places) if at >= 0}
+        self._examples = {row: dataset.examples[at] for row, at in enumerate(places) if at >= 0}
         if not self._examples:
             progress.say("This model remembers none of the photos in --data, so there are no similar ones to show.")
 

@@ -9,7 +9,7 @@ import torch
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
-from shipsight.core.metadata import DEFAULT_UNKNOWN_RATE, MODEL_SIGNATURE, Calibration, Metadata, Scale
+from shipsight.core.metadata import DEFAULT_UNKNOWN_RATE, MODEL_SIGNATURE, Calibration, Metadata, Scale, UsualView
 from shipsight.core.outputs import check_destination
 from shipsight.core.results import ClassEstimate, TrainingReport
 from shipsight.data.fingerprints import SKETCH_WIDTH
@@ -18,7 +18,7 @@ from shipsight.methods.names import NAMES
 from shipsight.nn.novelty import Novelty
 from shipsight.nn.siglip import LOGIT_SCALE
 from shipsight.nn.verdict import CalibratedNetwork
-from shipsight.recognizer.calibration import BLANK_LEVELS, preprocessing_of
+from shipsight.recognizer.calibration import BLANK_LEVELS, LEAST_SIDE, preprocessing_of
 from shipsight.recognizer.recognizer import Recognizer
 from shipsight.recognizer.samples import MAX_CLASSES
 from shipsight.recognizer.seen import SeenPhotos
@@ -50,7 +50,7 @@ def train_from_names(
     network.names.copy_(embeddings)
 
     # With no photos there is nothing to be novel against, so only the best cosine feeds the unknown score.
-    novelty = Novelty.remembering(torch.zeros(1, embeddings.shape[1]), slice(0))
+    novelty = Novelty.remembering(torch.zeros(1, embeddings.shape[1]), slice(1))
     calibration = Calibration(
         temperature=1 / LOGIT_SCALE,
         calibrated=False,
@@ -58,6 +58,7 @@ def train_from_names(
         variance=Scale(mean=float(novelty(embeddings.cpu())[0][0]), spread=1),
         distance=Scale(mean=0, spread=1),
         blank_below=BLANK_LEVELS,
+        usual_view=UsualView(least_side=LEAST_SIDE),
         known_scores=[0],
         unknown_rate=DEFAULT_UNKNOWN_RATE,
     )

@@ -14,6 +14,7 @@ from shipsight.data.fingerprints import SKETCH_WIDTH
 from shipsight.methods import method_named
 from shipsight.nn.novelty import Novelty
 from shipsight.nn.verdict import CalibratedNetwork
+from shipsight.recognizer.migration import from_version_1
 from shipsight.recognizer.seen import SeenPhotos
 from shipsight.training.pretrained import Weights
 
@@ -32,8 +33,10 @@ def read_model(path: Path) -> tuple[Metadata, CalibratedNetwork, SeenPhotos]:
     try:
         sketches = tensors.pop("seen"), tensors.pop("remembered", torch.empty(0))
         seen = SeenPhotos(*(part.view(-1, SKETCH_WIDTH).numpy() for part in sketches))
-        novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "gist")))
         network = method.network(config, len(metadata.classes), Weights())
+        if metadata.format_version == 1:
+            tensors, metadata.format_version = from_version_1(tensors, network), 2
+        novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "gist", "basis")))
         model = CalibratedNetwork(network, novelty, metadata.calibration)
         model.load_state_dict(tensors)
     except (KeyError, RuntimeError):

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from shipsight.core.backend import Insight, Item, Loaded, Reading, Result
+from shipsight.core.backend import UNJUDGED_SCORE, Insight, Item, Loaded, Reading, Result
 from shipsight.core.errors import ShipsightError
 from shipsight.core.metadata import METADATA_KEY, Metadata
 from shipsight.core.onnx_files import open_session
 from shipsight.core.parallel import map_ahead
+from shipsight.core.results import UNKNOWN_REASONS, UnknownReason
 from shipsight.data.fingerprints import SKETCH_WIDTH
 from shipsight.recognizer.seen import SeenPhotos
 
@@ -22,7 +23,7 @@ class OnnxBackend:
     def __init__(self, session: Any) -> None:
         self._session = session
         present = {output.name for output in session.get_outputs()}
-        self._outputs = [name for name in ("probabilities", "unknown_score", "box") if name in present]
+        self._outputs = [name for name in ("probabilities", "unknown_score", "box", "reason") if name in present]
 
     def read(self, pictures: list[np.ndarray]) -> list[Reading]:
         return [self._read(pixels) for pixels in pictures]
@@ -39,9 +40,13 @@ class OnnxBackend:
         pass
 
     def _read(self, pixels: np.ndarray) -> Reading:
-        probabilities, unknown_score, *boxes = self._session.run(self._outputs, {"image": pixels})
-        box = tuple((boxes[0] / (2 * pixels.shape[1::-1])).tolist()) if boxes else None
-        return Reading(probabilities, float(unknown_score), box)
+        found = dict(zip(self._outputs, self._session.run(self._outputs, {"image": pixels}), strict=True))
+        score = float(found["unknown_score"])
+        box = tuple((found["box"] / (2 * pixels.shape[1::-1])).tolist()) if "box" in found else None
+        # A graph of format version 1 gives no reason, but its score shows a blank picture.
+        guessed: UnknownReason = "blank" if score > 0.9 * UNJUDGED_SCORE else "unfamiliar"
+        reason = UNKNOWN_REASONS[found["reason"]] if "reason" in found else guessed
+        return Reading(found["probabilities"], score, box, reason)
 
 
 def read_onnx(path: Path) -> tuple[Metadata, OnnxBackend, SeenPhotos]:

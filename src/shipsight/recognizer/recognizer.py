@@ -18,6 +18,7 @@ from shipsight.core.onnx_files import ONNX_SIGNATURE
 from shipsight.core.outputs import starts_with
 from shipsight.core.progress import Progress
 from shipsight.core.results import Answer, Candidate, Evaluation, ExportReport, Prediction, TrainingReport, Unreadable
+from shipsight.core.words import count
 from shipsight.data.examples import Split
 from shipsight.recognizer.seen import SeenPhotos
 
@@ -34,8 +35,15 @@ _TOP = 5
 
 
 class Recognizer:
-    def __init__(self, metadata: Metadata, backend: Backend, seen: SeenPhotos) -> None:
-        self.metadata, self.backend, self.seen = metadata, backend, seen
+    def __init__(self, metadata: Metadata, backend: Backend, seen: SeenPhotos, path: Path | None = None) -> None:
+        self.metadata, self.backend, self.seen, self.path = metadata, backend, seen, path
+
+    @property
+    def description(self) -> str:
+        """Enough to tell it from another model, on a page."""
+        source = count(self.report.photos, "photo") if self.report.photos else "their names"
+        made = f"{self.metadata.method}, {count(len(self.classes), 'class')} from {source}"
+        return f"{self.path} ({made})" if self.path else f"an unsaved model ({made})"
 
     @property
     def classes(self) -> list[str]:
@@ -119,8 +127,10 @@ class Recognizer:
         if against:
             result.against = compare(scored, scored_by(against))
         if report:
+            models = [model.description for model in (self, against) if model]
+            labels = np.where(scored.counted, scored.labels, -1)
             write_evaluation(
-                Path(report), result, dataset.examples, scored.labels, scored.outcomes, self.explanations, shown
+                Path(report), result, models, dataset.examples, labels, scored.outcomes, self.explanations, shown
             )
         return result
 
@@ -165,6 +175,7 @@ class Recognizer:
         from shipsight.recognizer.model_file import write_model
 
         write_model(Path(path), self.metadata, self.model, self.seen)
+        self.path = Path(path)
 
     def answers(self, cuts: Iterable[Cut], unknown_rate: float | None = None) -> Iterator[Answer]:
         threshold = self.metadata.calibration.threshold(unknown_rate)
@@ -204,11 +215,13 @@ class Recognizer:
     def prediction(self, reading: Reading, path: str | None, box: Box | None, threshold: float) -> Prediction:
         likeliest = np.argsort(-reading.probabilities, kind="stable")[:_TOP]
         top = [Candidate(label=self.classes[at], confidence=reading.probabilities[at]) for at in likeliest]
+        unknown = reading.unknown_score > threshold
         return Prediction(
             path=path,
             label=top[0].label,
             confidence=top[0].confidence,
-            unknown=reading.unknown_score > threshold,
+            unknown=unknown,
+            unknown_reason=reading.reason if unknown else None,
             unknown_score=reading.unknown_score,
             box=box,
             top=top,
@@ -249,7 +262,7 @@ def load(path: StrPath, *, device: str = "auto") -> Recognizer:
 
         if device not in ("auto", "cpu"):
             raise ShipsightError(f"shipsight runs ONNX files on the CPU; for '{device}', use the original model file")
-        return Recognizer(*read_onnx(path))
+        return Recognizer(*read_onnx(path), path)
     if not starts_with(path, MODEL_SIGNATURE):
         raise ShipsightError(f"{path} is not a shipsight model")
 
@@ -258,7 +271,7 @@ def load(path: StrPath, *, device: str = "auto") -> Recognizer:
     from shipsight.training.devices import choose_device
 
     metadata, model, seen = read_model(path)
-    return Recognizer(metadata, TorchBackend(model, choose_device(device)), seen)
+    return Recognizer(metadata, TorchBackend(model, choose_device(device)), seen, path)
 
 
 def _listed(images: Images, counted: bool) -> tuple[Iterator[Cut], int | None]:

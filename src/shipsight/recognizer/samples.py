@@ -9,7 +9,7 @@ from shipsight.core.progress import Progress
 from shipsight.core.words import count, some
 from shipsight.data.examples import Dataset
 from shipsight.data.fingerprints import Fingerprint, fingerprint_all, sketches_of
-from shipsight.data.groups import assign_groups, describe_overlaps, find_copies
+from shipsight.data.groups import assign_bursts, describe_overlaps, find_copies, with_named_groups
 from shipsight.training.job import Sample
 
 MAX_CLASSES = 2000
@@ -39,7 +39,8 @@ def select_samples(dataset: Dataset, progress: Progress) -> Samples:
 def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: list[str] | None = None) -> Samples:
     classes, examples = classes or _classes(dataset), dataset.examples
     copies = find_copies(fingerprints)
-    groups = assign_groups(examples, fingerprints, copies)
+    bursts = assign_bursts(examples, fingerprints, copies)
+    groups = with_named_groups(examples, bursts)
     dataset.notes += describe_overlaps(examples, copies, groups)
 
     index_of = {name: index for index, name in enumerate(classes)}
@@ -57,11 +58,15 @@ def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: lis
     if tests := len(examples) - len(train) - len(all_val):
         dataset.notes.append(f"Keeping {count(tests, 'test example')} aside for `shipsight evaluate`.")
 
-    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups[train + val].tolist()))}
+    group_numbers, burst_numbers = (
+        {key: number for number, key in enumerate(dict.fromkeys(keys[train + val].tolist()))}
+        for keys in (groups, bursts)
+    )
 
     def sample(at: int) -> Sample:
         example, seen = examples[at], fingerprints[at]
-        return Sample(example, index_of[example.label], numbers[groups[at]], seen.digest, seen.aspect, seen.contrast)
+        group, burst = group_numbers[groups[at]], burst_numbers[bursts[at]]
+        return Sample(example, index_of[example.label], group, burst, seen.digest, seen.aspect, seen.contrast)
 
     by_digest = {item.digest: item for item in fingerprints}
     return Samples(classes, list(map(sample, train)), list(map(sample, val)), by_digest)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from shipsight.core.backend import Insight, Item, Loaded, Reading, Result
 from shipsight.core.explanation import as_map
+from shipsight.core.results import UNKNOWN_REASONS
 from shipsight.nn.verdict import CalibratedNetwork, Verdict
 from shipsight.training.devices import fastest_precision, run_over
 
@@ -46,7 +47,8 @@ class TorchBackend:
 def _readings(verdict: Verdict) -> list[Reading]:
     scores = verdict.unknown_score.tolist()
     boxes = [None] * len(scores) if verdict.box is None else map(tuple, verdict.box.tolist())
-    return list(map(Reading, _array(verdict.logits.softmax(1)), scores, boxes))
+    reasons = [UNKNOWN_REASONS[place] for place in verdict.reason.tolist()]
+    return list(map(Reading, _array(verdict.logits.softmax(1)), scores, boxes, reasons))
 
 
 def _array(values: Tensor) -> np.ndarray:

@@ -21,7 +21,8 @@ from shipsight.detect.framing import usual_framing
 from shipsight.methods import method_named
 from shipsight.methods.method import Method
 from shipsight.nn.verdict import CalibratedNetwork
-from shipsight.recognizer.calibration import calibrate, estimate, preprocessing_of
+from shipsight.recognizer.calibration import calibrate, preprocessing_of
+from shipsight.recognizer.estimate import estimate
 from shipsight.recognizer.recognizer import Recognizer
 from shipsight.recognizer.samples import Samples, select_samples
 from shipsight.recognizer.seen import SeenPhotos

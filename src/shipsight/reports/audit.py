@@ -6,24 +6,14 @@ from shipsight.core.progress import Progress
 from shipsight.core.results import Audit
 from shipsight.reports.pages import thumbnails, write_page
 
-_SETS_SHOWN, _PHOTOS_IN_SET, _PHOTOS_SHOWN = 40, 4, 120
+# These get pictures. The page lists all the rest by name.
+_SHOWN = {"sets": 40, "in_set": 4, "photos": 120}
 
 
 def write_audit(path: Path, result: Audit, progress: Progress) -> None:
-    findings = [
-        (title, advice, len(sets), [_varied(members) for members in sets[:_SETS_SHOWN]])
-        for title, advice, sets in result.findings()
-    ]
-    suspects, proposals = result.suspects[:_PHOTOS_SHOWN], result.proposals[:_PHOTOS_SHOWN]
-    photos = [photo for *_, sets in findings for members in sets for photo in members] + suspects
-    cuts = list({(photo.path, photo.box) for photo in photos} | {(item.path, None) for item in proposals})
+    sets = [members for *_, found in result.findings() for members in found[: _SHOWN["sets"]]]
+    photos = [photo for members in sets for photo in members[: _SHOWN["in_set"]]] + result.suspects[: _SHOWN["photos"]]
+    proposed = {(item.path, None) for item in result.proposals[: _SHOWN["photos"]]}
+    cuts = list({(photo.path, photo.box) for photo in photos} | proposed)
     pictures = dict(zip(cuts, thumbnails([(Path(name), box) for name, box in cuts], progress, 320), strict=True))
-    write_page(
-        path, "audit", result=result, findings=findings, suspects=suspects, proposals=proposals, pictures=pictures
-    )
-
-
-def _varied(members: list) -> list:
-    """A few members, starting with one of each label and split."""
-    firsts = list({(photo.label, photo.split): photo for photo in reversed(members)}.values())[::-1]
-    return (firsts + [photo for photo in members if photo not in firsts])[:_PHOTOS_IN_SET]
+    write_page(path, "audit", result=result, shown=_SHOWN, pictures=pictures)

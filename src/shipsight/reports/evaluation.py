@@ -27,13 +27,14 @@ _WORST, _COMMONEST, _CURVE_POINTS = 12, 12, 200
 def write_evaluation(
     path: Path,
     result: Evaluation,
+    models: list[str],
     examples: list[Example],
     labels: np.ndarray,
     outcomes: np.ndarray,
     explain: Explain,
     progress: Progress,
 ) -> None:
-    """`labels` and `outcomes["predicted"]` are class indices, or -1 where there is none."""
+    """`labels` and `outcomes["predicted"]` are class indices, or -1 where none is counted."""
     scored = np.flatnonzero((labels >= 0) & (outcomes["predicted"] >= 0))
     scored = scored[np.argsort(-outcomes["confidence"][scored], kind="stable")]
     examples, labels, outcomes = [examples[at] for at in scored], labels[scored], outcomes[scored]
@@ -52,6 +53,7 @@ def write_evaluation(
         path,
         "evaluation",
         result=result,
+        models=models,
         cells=cells,
         confusions=confusions[:_COMMONEST],
         reliability=_reliability(outcomes["confidence"], correct),
@@ -69,7 +71,7 @@ def _cells(
     photos = defaultdict(list)
     pictures = thumbnails([(examples[at].path, examples[at].region) for at in shown], progress)
     for at, picture in zip(shown, pictures, strict=True):
-        photos[places[at]].append((picture, examples[at].path, outcomes["confidence"][at]))
+        photos[places[at]].append((picture, examples[at], outcomes["confidence"][at]))
     return [
         {
             "row": row,

@@ -1,10 +1,12 @@
 """The pictures and the page that `explain` writes."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from shipsight.core.explanation import Explanation
 from shipsight.core.outputs import claim_folder, file_name, write_whole
@@ -14,6 +16,7 @@ from shipsight.core.results import Unreadable
 from shipsight.reports.pages import thumbnails, write_page
 
 _PHOTOS_IN_PAGE, _CHANNELS_SHOWN = 200, 256
+_SIGNATURE = "shipsight explain"
 
 
 def photo_and_evidence(explanation: Explanation, side: int) -> list[Image.Image]:
@@ -22,10 +25,12 @@ def photo_and_evidence(explanation: Explanation, side: int) -> list[Image.Image]
 
 
 def write_explanations(folder: Path, made: Iterable[Explanation | Unreadable]) -> Iterator[Explanation | Unreadable]:
-    """Passes each on once its picture is written, and ends with the page."""
+    """Passes each on once its picture is written, and ends with the page. Then an earlier run's pictures go."""
     claim_folder(folder, "explain")
     sections: list[dict[str, object]] = []
     unreadable, number = [], 0
+    earlier, signed = set(filter(_is_ours, folder.glob("*.png"))), PngInfo()
+    signed.add_text("Software", _SIGNATURE)
     for number, item in enumerate(made, 1):
         if isinstance(item, Unreadable):
             unreadable.append(item)
@@ -33,12 +38,21 @@ def write_explanations(folder: Path, made: Iterable[Explanation | Unreadable]) -
             name = f"{number:03}-{file_name(Path(item.prediction.path or 'photo').stem)}.png"
             wide = item.pixels.shape[1] > 2 * len(item.pixels)
             pair = np.concatenate([np.asarray(image) for image in photo_and_evidence(item, 640)], axis=int(not wide))
-            write_whole(folder / name, encoded(Image.fromarray(pair), "PNG"), durable=False)
+            write_whole(folder / name, encoded(Image.fromarray(pair), "PNG", pnginfo=signed), durable=False)
+            earlier.discard(folder / name)
             if len(sections) < _PHOTOS_IN_PAGE:
                 sections.append(_section(item))
         yield item
     more = number - len(unreadable) - len(sections)
     write_page(folder / "index.html", "explanations", sections=sections, unreadable=unreadable, more=more)
+    for path in earlier:
+        path.unlink(missing_ok=True)
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["PNG"]) as image:
+        return image.info.get("Software") == _SIGNATURE
+    return False
 
 
 def _section(item: Explanation) -> dict[str, object]:

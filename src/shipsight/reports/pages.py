@@ -1,6 +1,5 @@
 """Renders a template. Users' text is escaped, and a page may load nothing from outside itself."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from shipsight.core.outputs import check_destination, write_whole
 from shipsight.core.parallel import map_ahead
 from shipsight.core.pictures import data_address, fitted
 from shipsight.core.progress import Progress
-from shipsight.core.words import confidence, count, duration, percent, points, span
+from shipsight.core.words import confidence, count, duration, flag, percent, place, points, span
 
 _SIGNATURE = b"<!-- shipsight -->"
 
@@ -23,8 +22,9 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update({show.__name__: show for show in (confidence, count, duration, percent, points, span)})
-_templates.filters["file"] = lambda path: re.split(r"[/\\]", str(path))[-1]
+_templates.filters.update(
+    {show.__name__: show for show in (confidence, count, duration, flag, percent, place, points, span)}
+)
 
 
 def render(template: str, **values: object) -> bytes:

@@ -2,30 +2,32 @@
 
 import io
 import math
-import warnings
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from shipsight.studies.lettering import fonts_for, numbered
 from shipsight.studies.runs import Outcome
 
 _BLUE, _NAMED_CLASSES, _COLUMNS = "#14629e", 30, 4
+_CLASS_LETTERS, _ARM_LETTERS = 24, 30
 # Users' names are text, never formulas.
 _STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 
 
 def draw_figures(by_arm: dict[str, list[Outcome]]) -> dict[str, bytes]:
-    finished = {arm: done for arm, runs in by_arm.items() if (done := [run for run in runs if not run.error])}
-    logged = {arm: runs for arm, runs in finished.items() if runs[0].history}
+    classes = max((run.classes for runs in by_arm.values() for run in runs), key=len)
+    families, missing = fonts_for("".join([*by_arm, *classes]))
+    class_labels = numbered(classes, missing, _CLASS_LETTERS)
+    finished = {
+        label: [run.model_copy(update={"classes": class_labels}) for run in runs if not run.error]
+        for label, runs in zip(numbered(list(by_arm), missing, _ARM_LETTERS), by_arm.values(), strict=True)
+    }
     drawn = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        for name, draw, arms in [
-            ("accuracy", _accuracy, finished),
-            ("curves", _curves, logged),
-            ("confusions", _confusions, finished),
-        ]:
-            if arms:
+    with matplotlib.rc_context(_STYLE | {"font.family": families}):  # type: ignore[arg-type]
+        for name, draw in FIGURES.items():
+            if arms := {arm: runs for arm, runs in finished.items() if runs and (runs[0].history or name != "curves")}:
                 draw(arms).savefig(content := io.BytesIO(), format="png", dpi=110)
                 drawn[name] = content.getvalue()
     return drawn
@@ -45,7 +47,7 @@ def _accuracy(arms: dict[str, list[Outcome]]) -> Figure:
 
 
 def _curves(arms: dict[str, list[Outcome]]) -> Figure:
-    figure = Figure((11, 3.6 + 0.2 * math.ceil(len(arms) / 5)), layout="constrained")
+    figure = Figure((11, 3.6 + 0.2 * math.ceil(len(arms) / 4)), layout="constrained")
     panels = {"loss": "Training loss", "val_loss": "Validation loss", "val_macro_accuracy": "Validation macro accuracy"}
     for axes, (key, title) in zip(figure.subplots(1, 3), panels.items(), strict=True):
         for number, (arm, runs) in enumerate(arms.items()):
@@ -58,7 +60,7 @@ def _curves(arms: dict[str, list[Outcome]]) -> Figure:
         axes.set_ylim(bottom=0 if "loss" in key else None)
         axes.grid(alpha=0.25)
     lines = figure.axes[0].get_lines()
-    figure.legend(lines, list(arms)[: len(lines)], loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(lines, list(arms)[: len(lines)], loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
@@ -76,12 +78,12 @@ def _curve(run: Outcome, key: str) -> np.ndarray:
 
 def _confusions(arms: dict[str, list[Outcome]]) -> Figure:
     columns = min(_COLUMNS, len(arms))
-    figure = Figure((1.2 + 2.6 * columns, 1.2 + 2.7 * math.ceil(len(arms) / columns)), layout="constrained")
+    figure = Figure((1.8 + 2.6 * columns, 1.8 + 2.7 * math.ceil(len(arms) / columns)), layout="constrained")
     for number, (arm, runs) in enumerate(arms.items()):
         classes, axes = runs[0].classes, figure.add_subplot(math.ceil(len(arms) / columns), columns, number + 1)
-        counts = np.sum([run.confusion_matrix for run in runs if run.classes == classes], axis=0)
+        counts = np.sum([run.confusion_matrix for run in runs], axis=0)
         axes.imshow(np.sqrt(counts / counts.sum(1, keepdims=True).clip(min=1)), cmap="Blues", vmin=0, vmax=1)
-        names = [name[:20] for name in classes] if len(classes) <= _NAMED_CLASSES else []
+        names = classes if len(classes) <= _NAMED_CLASSES else []
         left, bottom = names * (number % columns == 0), names * (number >= len(arms) - columns)
         axes.set_yticks(range(len(left)), left, fontsize=7)
         axes.set_xticks(range(len(bottom)), bottom, fontsize=7, rotation=90)
@@ -98,3 +100,6 @@ def _confusions(arms: dict[str, list[Outcome]]) -> Figure:
                 color="white" if dark else "black",
             )
     return figure
+
+
+FIGURES = {"accuracy": _accuracy, "curves": _curves, "confusions": _confusions}

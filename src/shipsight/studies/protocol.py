@@ -37,6 +37,10 @@ class Pool:
             examples, [fingerprints[at].digest for at in order], labels, np.array([numbers[groups[at]] for at in order])
         )
 
+    @property
+    def classes(self) -> list[str]:
+        return sorted({example.label for example in self.examples})
+
     def dataset(self, **splits: np.ndarray) -> Dataset:
         return Dataset([replace(self.examples[at], split=split) for split in splits for at in splits[split]])  # type: ignore[arg-type]
 

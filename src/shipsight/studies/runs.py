@@ -14,9 +14,11 @@ from pydantic import BaseModel, ValidationError
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.explanation import Explanation
 from shipsight.core.files import StrPath
+from shipsight.core.metrics import confusion_matrix, macro_accuracy
 from shipsight.core.outputs import file_name, write_whole
 from shipsight.core.pictures import data_address, fitted, with_map
 from shipsight.core.progress import Progress
+from shipsight.core.results import Prediction, Unreadable
 from shipsight.data.splits import balanced_sample
 from shipsight.recognizer.recognizer import Recognizer
 from shipsight.recognizer.train import train
@@ -41,6 +43,7 @@ class Outcome(BaseModel):
     megabytes: float = 0
     classes: list[str] = []
     confusion_matrix: list[list[int]] = []
+    tested: list[tuple[int, int, bool]]  # each test photo's class and group, and whether it was named rightly
     history: list[Measurement] = []
     maps: list[dict[str, str]] = []  # for a few test photos: each map's name and picture
 
@@ -81,7 +84,7 @@ class Trial:
         return hashlib.sha256(run.encode()).hexdigest()[:10]
 
     def _attempt(self, path: Path, progress: Progress) -> Outcome:
-        outcome = Outcome(arm=self.arm.name, repeat=self.repeat + 1, method=self.arm.method)
+        outcome = Outcome(arm=self.arm.name, repeat=self.repeat + 1, method=self.arm.method, tested=[])
         try:
             return self._measured(outcome, path, progress)
         except Exception as error:  # Whatever stops one arm, such as running out of memory, must not stop the rest.
@@ -101,20 +104,30 @@ class Trial:
             progress=progress.visible,
         )
         began = time.perf_counter()
-        result = model.evaluate(self.pool.dataset(test=self.split.test))
+        examples = [self.pool.examples[at] for at in self.split.test]
+        answers = list(model.answers((example.path, example.region) for example in examples))
         seconds, settings, log = time.perf_counter() - began, model.metadata.settings, Path(f"{path}.metrics.jsonl")
+        for answer in answers:
+            if isinstance(answer, Unreadable):
+                raise ShipsightError(f"{answer.path} changed during the study: {answer.error}")
         # A class that this arm never saw counts as missed, so that all arms are scored on the same classes.
-        accuracies = [item.accuracy for item in result.per_class] + [0] * len(result.unseen_classes)
+        classes, labels, groups = (
+            self.pool.classes,
+            self.pool.labels[self.split.test],
+            self.pool.groups[self.split.test],
+        )
+        predicted = np.array([classes.index(answer.label) for answer in answers if isinstance(answer, Prediction)])
         measured = {
             "backbone": settings["backbone"],
             "size": "×".join(map(str, settings.get("size", []))),
             "photos": model.report.photos,
-            "macro_accuracy": float(np.mean(accuracies)),
+            "macro_accuracy": macro_accuracy(labels, predicted, groups)[0],
             "train_seconds": model.report.seconds,
             "photos_per_second": len(self.split.test) / seconds,
             "megabytes": path.stat().st_size / 1e6,
-            "classes": result.classes,
-            "confusion_matrix": result.confusion_matrix,
+            "classes": classes,
+            "confusion_matrix": confusion_matrix(labels, predicted, len(classes)).tolist(),
+            "tested": list(zip(labels.tolist(), groups.tolist(), (labels == predicted).tolist(), strict=True)),
             "history": list(map(Measurement.model_validate_json, log.read_text().splitlines())) if log.exists() else [],
             "maps": [] if self.repeat else self._maps(model),
         }

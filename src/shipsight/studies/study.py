@@ -13,14 +13,14 @@ from shipsight.core.sheets import csv_bytes
 from shipsight.data.sources import Sources, read_sources
 from shipsight.reports.pages import write_page
 from shipsight.studies.declaration import read_declaration
-from shipsight.studies.figures import draw_figures
+from shipsight.studies.figures import FIGURES, draw_figures
 from shipsight.studies.protocol import Pool, describe, given_split, random_split
 from shipsight.studies.runs import Outcome, Trial
 from shipsight.studies.summary import ArmSummary, StudyResult, summarise
 from shipsight.training.checkpoint import Measurement
 from shipsight.training.devices import choose_device
 
-_IN_JSON_ONLY = {"classes", "confusion_matrix", "history", "maps"}
+_IN_JSON_ONLY = {"classes", "confusion_matrix", "tested", "history", "maps"}
 
 
 def study(
@@ -63,8 +63,9 @@ def study(
     free = [trial.outcome(folder, False, shown) for trial in trials]
     outcomes = [outcome or trial.outcome(folder, True, shown) for trial, outcome in zip(trials, free, strict=True)]
     by_arm = {arm.name: [run for run in outcomes if run and run.arm == arm.name] for arm in declaration.arms}
+    baseline, arms = summarise(by_arm)
     result = StudyResult(
-        question=declaration.question, protocol=protocol, arms=summarise(by_arm), unreadable=dataset.unreadable
+        question=declaration.question, protocol=protocol, baseline=baseline, arms=arms, unreadable=dataset.unreadable
     )
     _write(folder, result, by_arm)
     return result
@@ -89,4 +90,7 @@ def _write(folder: Path, result: StudyResult, by_arm: dict[str, list[Outcome]]) 
     for name, content in figures.items():
         write_whole(folder / f"{name}.png", content)
     inline = {name: f"data:image/png;base64,{base64.b64encode(content).decode()}" for name, content in figures.items()}
-    write_page(folder / "index.html", "study", result=result, figures=inline, mapped=[run for run in runs if run.maps])
+    classes, mapped = max((run.classes for run in runs), key=len), [run for run in runs if run.maps]
+    write_page(folder / "index.html", "study", result=result, figures=inline, classes=classes, mapped=mapped)
+    for name in FIGURES.keys() - figures.keys():  # An earlier study's, which this one has nothing to replace with.
+        (folder / f"{name}.png").unlink(missing_ok=True)

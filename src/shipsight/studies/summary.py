@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
+from shipsight.core.metrics import Interval, Verdict, paired_change, verdict_on
 from shipsight.core.results import Unreadable
 from shipsight.studies.runs import Outcome
 
@@ -20,38 +21,46 @@ class ArmSummary(BaseModel):
     photos: int = 0
     mean: float | None = None
     deviation: float | None = None
-    difference: float | None = None  # from the first arm, on the same splits
+    difference: float | None = None  # from the baseline, on the same splits
     difference_low: float | None = None
     difference_high: float | None = None
     train_seconds: float = 0
     photos_per_second: float = 0
     megabytes: float = 0
+    verdict: Verdict | None = None
 
 
 class StudyResult(BaseModel):
     question: str
     protocol: str
+    baseline: str | None  # the first arm that finished a run
     arms: list[ArmSummary]
     unreadable: list[Unreadable]
 
 
-def paired_difference(first: dict[int, float], second: dict[int, float]) -> tuple[float | None, ...]:
-    """The mean of second less first over the repeats that both finished, and Student's 95% interval."""
-    gaps = np.array([second[repeat] - first[repeat] for repeat in sorted(first.keys() & second.keys())])
-    if len(gaps) < 2:
-        return float(gaps[0]) if len(gaps) else None, None, None
-    half = stats.t.ppf(0.975, len(gaps) - 1) * gaps.std(ddof=1) / len(gaps) ** 0.5
-    return float(gaps.mean()), float(gaps.mean() - half), float(gaps.mean() + half)
+def paired_difference(first: list[Outcome], second: list[Outcome]) -> tuple[float, Interval] | None:
+    """Second less first, over the repeats that both finished.
+
+    Its interval joins two doubts: that other test photos would give another gap, and that other seeds would.
+    """
+    pairs = [(np.array(a.tested), np.array(b.tested)) for a in first for b in second if a.repeat == b.repeat]
+    if not pairs:
+        return None
+    repeats = [(b[:, 2] - a[:, 2], a[:, 0], a[:, 1]) for a, b in pairs]
+    gaps = [paired_change(*repeat)[0] for repeat in repeats]
+    over_seeds = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps) if gaps[1:] else 0
+    # A group is one draw however many repeats tested it. Each repeat's classes weigh alike, as they do in its mean.
+    gains, labels, groups = map(np.concatenate, zip(*repeats, strict=True))
+    repeat_of = np.repeat(range(len(repeats)), [len(repeat[0]) for repeat in repeats])
+    return paired_change(gains, labels * len(repeats) + repeat_of, groups, over_seeds)
 
 
-def summarise(by_arm: dict[str, list[Outcome]]) -> list[ArmSummary]:
-    scores = {
-        arm: {run.repeat: run.macro_accuracy for run in runs if run.macro_accuracy is not None}
-        for arm, runs in by_arm.items()
-    }
-    baseline, summaries = next(iter(scores)), []
+def summarise(by_arm: dict[str, list[Outcome]]) -> tuple[str | None, list[ArmSummary]]:
+    """The arm that the others are compared with, which is the first that finished a run, and each arm's figures."""
+    finished = {arm: [run for run in runs if not run.error] for arm, runs in by_arm.items()}
+    baseline, summaries = next((arm for arm in finished if finished[arm]), None), []
     for arm, runs in by_arm.items():
-        done, values = [run for run in runs if not run.error], list(scores[arm].values())
+        done, values = finished[arm], [run.macro_accuracy or 0 for run in finished[arm]]
         error = next((run.error for run in runs if run.error), None)
         summary = ArmSummary(arm=arm, method=runs[0].method, repeats=len(done), error=error)
         if done:
@@ -62,9 +71,8 @@ def summarise(by_arm: dict[str, list[Outcome]]) -> list[ArmSummary]:
             )
             for key in ("train_seconds", "photos_per_second", "megabytes"):
                 setattr(summary, key, float(np.mean([getattr(run, key) for run in done])))
-        if arm != baseline:
-            summary.difference, summary.difference_low, summary.difference_high = paired_difference(
-                scores[baseline], scores[arm]
-            )
+        if baseline and arm != baseline and (difference := paired_difference(finished[baseline], done)):
+            summary.difference, (summary.difference_low, summary.difference_high) = difference
+            summary.verdict = verdict_on(difference[1])
         summaries.append(summary)
-    return summaries
+    return baseline, summaries

@@ -46,10 +46,9 @@ class Checkpoint:
     position: Position = field(default_factory=Position)
     network: Tensors = field(default_factory=dict)
     optimizer: Tensors = field(default_factory=dict)
-    best: Tensors = field(default_factory=dict)
 
     def write(self, path: Path) -> None:
-        parts = {"network": self.network, "optimizer": self.optimizer, "best": self.best}
+        parts = {"network": self.network, "optimizer": self.optimizer}
         tensors = {f"{part}/{key}": value.cpu().contiguous() for part in parts for key, value in parts[part].items()}
         write_whole(path, save(tensors, {_KEY: self.position.model_dump_json()}))
 
@@ -64,7 +63,8 @@ class Checkpoint:
                     )
                 for name in file.keys():  # noqa: SIM118
                     part, _, key = name.partition("/")
-                    getattr(checkpoint, part)[key] = file.get_tensor(name).clone()
+                    if part != "best":  # Version 1 may also hold a second copy of the network.
+                        getattr(checkpoint, part)[key] = file.get_tensor(name).clone()
         except (SafetensorError, ValidationError, KeyError, TypeError, AttributeError):
             raise ShipsightError(f"{path} is not a readable checkpoint; delete it to start again") from None
         return checkpoint

@@ -24,10 +24,12 @@ class Sample:
     example: Example
     label: int
     group: int
+    burst: int  # The part of its group that is much the same picture. A named group may hold several.
     digest: str
     aspect: float = 1  # width over height
     contrast: int = 255  # the widest span of levels in a channel
     guessed: bool = False  # The label is a teacher's, so it says nothing of accuracy.
+    teacher_saw: bool = False  # The teacher was trained on it.
     lesson: Reading | None = field(default=None, compare=False)  # what a teacher makes of it
 
     def pixels(self, side: int) -> Tensor:
@@ -43,6 +45,10 @@ def labels_of(samples: Sequence[Sample]) -> np.ndarray:
 
 def groups_of(samples: Sequence[Sample]) -> np.ndarray:
     return np.array([sample.group for sample in samples], int)
+
+
+def bursts_of(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([sample.burst for sample in samples], int)
 
 
 @dataclass(frozen=True)
@@ -72,3 +78,5 @@ class Evidence:
     fallback_temperature: float  # for a set too small to leave any photo out
     held_out: bool = True  # False where such a set had to be scored by a classifier fitted on it
     boxes: np.ndarray | None = None  # around the photos' subjects, in fractions, where the method finds them
+    burst_scores: Tensor | None = None  # with only each sample's burst left out, where the method can tell
+    untaught_scores: Tensor | None = None  # for the estimate, where a teacher has had a hand in `scores`

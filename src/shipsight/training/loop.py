@@ -77,8 +77,7 @@ class Trainer:
             self.job.progress.say(f"Validating on {count(len(self.val), 'photo')}, at {size}. Expect about {expected}.")
         for index in range(self.state.position.stage, len(self.stages)):
             self._run_stage(index)
-        if self.state.best:
-            self.network.load_state_dict(self.state.best)
+        # The last step is kept. If the validation photos chose one, they could not also give an honest estimate.
         return self._evidence()
 
     def _run_stage(self, index: int) -> None:
@@ -172,9 +171,6 @@ class Trainer:
             labels = labels_of(self.val)
             line.val_photos, line.val_loss = len(scores), float(F.cross_entropy(scores, torch.from_numpy(labels)))
             line.val_macro_accuracy, _ = macro_accuracy(labels, scores.argmax(1).numpy(), groups_of(self.val))
-            # A tie goes to the longer-trained model.
-            if all(line.val_macro_accuracy >= (old.val_macro_accuracy or 0) - 1e-9 for old in position.history):
-                self.state.best = {key: value.to("cpu", copy=True) for key, value in self.network.state_dict().items()}
             for module in stage.learning:
                 module.train()
         position.history.append(line)
@@ -209,7 +205,7 @@ class Trainer:
         scores, embeddings = self._outputs(self.val_positions, classify) if self.val else (scores, memory)
         if not scores.isfinite().all():
             raise _diverged(self.stages[-1], self.steps(len(self.stages) - 1))
-        basis = f"scoring {count(len(self.val), 'validation photo')} (they chose the best step, so it runs a bit high)"
+        basis = f"scoring {count(len(self.val), 'validation photo')}, which played no part in training"
         return Evidence(self.val or remembered, scores, embeddings, remembered, memory, basis, 1.0, bool(self.val))
 
     def _resumed(self) -> Checkpoint:

@@ -2,10 +2,13 @@
 
 Features are centred, scaled to a mean squared length of 1, and given a constant 1 as an intercept. Without the
 intercept, a left-out photo is minus the sum of the others, which gives its label away.
+
+With so many features the fit all but interpolates, so class weights do little, and a new photo of a class that was
+taught with n photos scores about n / (n + 8) of what it would with plenty. Each class's scores are divided by that.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
@@ -26,6 +29,7 @@ _PENALTY_SAMPLE = 3000
 _HELD_OUT_PHOTOS = 5000
 _FOLDS = 3
 _CHUNK = 2048
+_HALF_SCORE_PHOTOS = 8
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,12 @@ class RidgeFit:
     bias: Tensor
     penalty: float
     left_out: np.ndarray  # positions
-    left_out_scores: Tensor
+    left_out_scores: Tensor  # from fits without each one's group
+    burst_scores: Tensor  # from fits without each one's burst
     basis: str
+
+    def scores(self, features: Tensor) -> Tensor:
+        return features.float() @ self.weight.T + self.bias
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,27 @@ class _Design:
         return torch.cat([chunk for _, chunk in self.chunks(positions)])
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """What is known of each row besides its features."""
+
+    labels: np.ndarray
+    groups: np.ndarray
+    targets: Tensor
+    photos: Tensor  # rows × classes: how much of an independent photo each row is to its class
+    usual: float  # photos a class
+
+    def __getitem__(self, at: np.ndarray) -> "_Rows":
+        return replace(
+            self, labels=self.labels[at], groups=self.groups[at], targets=self.targets[at], photos=self.photos[at]
+        )
+
+    def gains(self, without: Tensor | int = 0) -> Tensor:
+        """The factor on each class's score, which is 1 where classes are even. `without` are photos left out."""
+        counts = (self.photos.sum(0) - without).clamp(min=1)
+        return (1 + _HALF_SCORE_PHOTOS / counts) / (1 + _HALF_SCORE_PHOTOS / self.usual)
+
+
 def fit_ridge(
     features: Tensor,
     labels: np.ndarray,
@@ -68,58 +97,69 @@ def fit_ridge(
     seed: int = 0,
     score_all: bool = False,
     targets: Tensor | None = None,
+    bursts: np.ndarray | None = None,
+    views: int = 1,
 ) -> RidgeFit:
-    design = _Design.of(features)
+    """`bursts` divide the groups. Each photo has `views` rows."""
+    design, bursts = _Design.of(features), groups if bursts is None else bursts
     targets = (F.one_hot(torch.from_numpy(labels)) if targets is None else targets).double()
+    # A burst teaches more than one photo does, but less than as many separate ones.
+    _, inverse, sizes = np.unique(np.stack([labels, bursts]), axis=1, return_inverse=True, return_counts=True)
+    shares = torch.from_numpy((views * sizes[inverse.ravel()]) ** -0.5)
+    photos = F.one_hot(torch.from_numpy(labels), targets.shape[1]) * shares[:, None]
+    known = _Rows(labels, groups, targets, photos, float(shares.sum()) / len(np.unique(labels)))
     if len(labels) <= EXACT_LIMIT:
         left_out, basis = np.arange(len(labels)), "leaving out each photo, with its whole group, in turn"
-        solution, penalty, scores = _solve_over_photos(design.rows(left_out), targets, labels, groups)
+        solution, penalty, scores, burst_scores = _solve_over_photos(design.rows(left_out), known, bursts)
     else:
         mask = hold_out(labels, groups, min(0.2, _HELD_OUT_PHOTOS / len(labels)), seed)
         left_out, basis = np.flatnonzero(mask), "holding out whole groups of photos before the final fit"
-        solution, penalty, scores = _solve_over_width(design, targets, labels, groups, mask)
+        solution, penalty, scores = _solve_over_width(design, known, mask)
         if score_all:
             left_out, scores = np.arange(len(labels)), torch.empty(targets.shape)
             for fold in (groups % _FOLDS == number for number in range(_FOLDS)):
-                scores[fold] = _solve_over_width(design, targets, labels, groups, fold)[2]
+                scores[fold] = _solve_over_width(design, known, fold)[2]
+        burst_scores = scores
+    solution = solution * known.gains().float()
     weight = solution[:-1].T / design.scale
     bias = solution[-1] - weight @ design.mean
-    return RidgeFit(weight.contiguous(), bias, penalty, left_out, scores.float(), basis)
+    return RidgeFit(weight.contiguous(), bias, penalty, left_out, scores.float(), burst_scores.float(), basis)
 
 
-def leave_group_out(kernel: Tensor, targets: Tensor, ridge: Tensor, groups: np.ndarray) -> tuple[Tensor, Tensor]:
-    """The dual coefficients, and each photo's scores from a fit without its group. `ridge` is penalty over weight."""
-    system = kernel.to(torch.float64, copy=True)
-    system.diagonal().add_(ridge)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
-    coefficients = inverse @ targets
-    residuals = coefficients / inverse.diagonal()[:, None]
+def _left_out_scores(inverse: Tensor, coefficients: Tensor, known: _Rows, groups: np.ndarray) -> Tensor:
+    """Each row's scores from a fit without its group. `inverse` is of the kernel plus the penalty over the weights."""
+    residuals, without = coefficients / inverse.diagonal()[:, None], known.photos.clone()
     for members in members_of(groups):
         if len(members) > 1:
             residuals[members] = torch.linalg.solve(inverse[members[:, None], members], coefficients[members])
-    return coefficients, targets - residuals
+            without[members] = known.photos[members].sum(0)
+    return (known.targets - residuals) * known.gains(without)
 
 
-def _solve_over_photos(
-    rows: Tensor, targets: Tensor, labels: np.ndarray, groups: np.ndarray
-) -> tuple[Tensor, float, Tensor]:
+def _solve_over_photos(rows: Tensor, known: _Rows, bursts: np.ndarray) -> tuple[Tensor, float, Tensor, Tensor]:
     kernel = rows @ rows.T
-    weights = torch.from_numpy(balancing_weights(labels))
-    fair = learnable_without_group(labels, groups)
-    fits = {penalty: leave_group_out(kernel, targets, penalty / weights, groups) for penalty in PENALTIES}
-    penalty = PENALTIES[0]
+    weights = torch.from_numpy(balancing_weights(known.labels))
+    fair = learnable_without_group(known.labels, known.groups)
+
+    def fit(penalty: float) -> tuple[Tensor, ...]:
+        system = kernel.to(torch.float64, copy=True)
+        system.diagonal().add_(penalty / weights)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
+        coefficients = inverse @ known.targets
+        return coefficients, *(_left_out_scores(inverse, coefficients, known, each) for each in (known.groups, bursts))
+
+    fits, penalty = {penalty: fit(penalty) for penalty in PENALTIES}, PENALTIES[0]
     if fair.any():
-        penalty = min(fits, key=lambda penalty: fit_temperature(fits[penalty][1].numpy()[fair], labels[fair])[1])
-    coefficients, scores = fits[penalty]
-    return rows.T @ coefficients.float(), penalty, scores
+        penalty = min(fits, key=lambda penalty: fit_temperature(fits[penalty][1].numpy()[fair], known.labels[fair])[1])
+    coefficients, scores, burst_scores = fits[penalty]
+    return rows.T @ coefficients.float(), penalty, scores, burst_scores
 
 
-def _solve_over_width(
-    design: _Design, targets: Tensor, labels: np.ndarray, groups: np.ndarray, held_out: np.ndarray
-) -> tuple[Tensor, float, Tensor]:
+def _solve_over_width(design: _Design, known: _Rows, held_out: np.ndarray) -> tuple[Tensor, float, Tensor]:
+    labels, targets = known.labels, known.targets
     kept, left_out = np.flatnonzero(~held_out), np.flatnonzero(held_out)
     few = kept[balanced_sample(labels[kept], _PENALTY_SAMPLE)]
-    _, penalty, _ = _solve_over_photos(design.rows(few), targets[few], labels[few], groups[few])
+    penalty = _solve_over_photos(design.rows(few), known[few], known.groups[few])[1]
 
     width = design.features.shape[1] + 1
     roots = torch.from_numpy(balancing_weights(labels)).sqrt().float()[:, None]
@@ -138,6 +178,6 @@ def _solve_over_width(
         factor = scipy.linalg.cho_factor(system.numpy().T, overwrite_a=True, check_finite=False)
         return torch.from_numpy(scipy.linalg.cho_solve(factor, moments.double().numpy(), check_finite=False)).float()
 
-    partial = add_and_solve(kept)
+    partial = add_and_solve(kept) * known[kept].gains().float()
     scores = torch.cat([targets[:0].float(), *(rows @ partial for _, rows in design.chunks(left_out))])
     return add_and_solve(left_out), penalty, scores

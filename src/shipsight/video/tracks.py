@@ -7,6 +7,7 @@ import supervision
 from trackers import BIoU, BoTSORTTracker
 
 from shipsight.core.backend import Reading
+from shipsight.core.results import POOR_VIEWS, UnknownReason
 from shipsight.detect.detector import Detections
 from shipsight.detect.framing import overlaps, prominence
 
@@ -31,9 +32,8 @@ class Track:
     crop: np.ndarray | None = None
     crop_quality: float = -1
     _looked_at: float = 0
-    _weight: float = 0
-    _logits: np.ndarray = field(default_factory=lambda: np.zeros(1))
-    _strangeness: float = 0
+    # For the looks with each reason, the weighted sums of 1, the unknown score and the log probabilities.
+    _sums: dict[UnknownReason, np.ndarray] = field(default_factory=dict)
 
     @property
     def quality(self) -> float:
@@ -51,16 +51,19 @@ class Track:
         return not self.looks or self.last_seen - self._looked_at >= pause or self.quality > 1.4 * self.crop_quality
 
     def add_look(self, crop: np.ndarray, reading: Reading) -> None:
-        self.looks, self._looked_at, self._weight = self.looks + 1, self.last_seen, self._weight + self.quality
-        self._logits = self._logits + self.quality * np.log(reading.probabilities.clip(min=1e-12))
-        self._strangeness += self.quality * reading.unknown_score
+        self.looks, self._looked_at = self.looks + 1, self.last_seen
+        look = np.r_[1, reading.unknown_score, np.log(reading.probabilities.clip(min=1e-12))]
+        self._sums[reading.reason] = self._sums.get(reading.reason, 0) + self.quality * look
         if self.quality > self.crop_quality:
             self.crop, self.crop_quality = crop, self.quality
 
     def pooled(self) -> Reading:
         """A mean and not a product: looks at one vessel share their errors, so many don't justify certainty."""
-        shares = np.exp(self._logits / self._weight)
-        return Reading(shares / shares.sum(), self._strangeness / self._weight)
+        # A vessel that came close is not held to how it looked as a speck.
+        sums = {reason: part for reason, part in self._sums.items() if reason not in POOR_VIEWS} or self._sums
+        total = np.sum(list(sums.values()), axis=0)
+        shares = np.exp(total[2:] / total[0])
+        return Reading(shares / shares.sum(), total[1] / total[0], None, max(sums, key=lambda reason: sums[reason][0]))
 
 
 class Tracks:
