@@ -1,13 +1,11 @@
-import os
-import subprocess
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import pytest
 from fastapi.testclient import TestClient
-from helpers import put, rows_of, until, without_torch, write
+from helpers import put, serving, until, write
 from selenium.webdriver import Keys
 
 import shipsight
@@ -24,25 +22,13 @@ def client(model):
     return TestClient(shipsight.make_app(model), "http://127.0.0.1:8000")
 
 
-@contextmanager
-def serving(*arguments, **environment):
-    command = without_torch("serve", *arguments, "--port", 0)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
-        try:
-            address = process.stdout.readline().split()[-1]
-            assert address.startswith("http://127.0.0.1:")
-            yield address
-        finally:
-            process.kill()
-
-
 def test_the_service_answers_as_predict_does(client, model):
     (expected,) = model.predict(draw("tug", 50))
     assert client.post("/predict", files=TUG).json() == expected.model_dump(mode="json") | {"path": "<tug>.png"}
     assert client.post("/predict?explain=true", files=TUG).json()["map"].startswith("data:image/jpeg")
     assert client.get("/health").json() == {"status": "ok"}
     assert "/predict" in client.get("/openapi.json").json()["paths"]
-    assert "//" not in client.get("/").text.replace("// Keys", "")
+    assert not re.search(r"//\S", client.get("/").text)
 
 
 def test_bad_uploads_get_their_cause(client, monkeypatch):
@@ -99,36 +85,16 @@ def test_the_page_names_dropped_photos(onnx_path, browser, tmp_path):
     with serving(onnx_path, SHIPSIGHT_TOKEN=TOKEN) as address:
         assert httpx.post(address + "predict", files=TUG, trust_env=False).status_code == 401
         browser.open(address)
-        browser.all("#files")[0].send_keys(str(photos[0]))
-        until(browser.all("#token")[0].is_displayed)
-        browser.all("#token")[0].send_keys(TOKEN, Keys.ENTER)
+        (field,) = browser.all("#token")
+        until(field.is_displayed)
+        for wrong in ("another-token", "пароль"):
+            field.send_keys(wrong, Keys.ENTER)
+            until(lambda: browser.text("#trouble") == "That token is wrong.")
+            assert field.is_displayed()
+            field.clear()
+        field.send_keys(TOKEN, Keys.ENTER)
+        until(lambda: not field.is_displayed())
         browser.all("#files")[0].send_keys("\n".join(map(str, photos)))
         until(lambda: "an HTML or XML page" in browser.text("#answers"))
         assert all(phrase in browser.text("#answers figcaption") for phrase in ("tug", "%", "<i>a.png"))
         assert browser.pictures("#answers") == 2
-
-
-def test_labels_are_confirmed_from_the_keyboard_and_saved_at_once(onnx_path, browser, tmp_path):
-    for number, kind in enumerate(["tug", "frigate", "buoy", "sailing boat"]):
-        put(tmp_path / f"{number}.png", draw(kind, 60))
-
-    def press(*keys, tally):
-        browser.driver.switch_to.active_element.send_keys(*keys)
-        until(
-            lambda: browser.text("#tally").startswith(tally) and not browser.all("#label")[0].get_property("readOnly")
-        )
-        return [row["label"] for row in rows_of(tmp_path / "labels.csv")]
-
-    with serving(onnx_path, "--review", tmp_path) as address:
-        browser.open(address)
-        until(lambda: browser.text("#tally") == "0 saved, 4 to go")
-        assert browser.text("#about").startswith("3.png")
-        second = rows_of(tmp_path / "labels.csv")[1]["proposed"]
-        assert press("=yacht", Keys.ENTER, tally="1 saved") == ["'=yacht", "", "", ""]
-        assert press(Keys.ENTER, tally="2 saved")[1] == second
-        assert press(Keys.LEFT, tally="1 saved")[1] == ""
-        press(Keys.RIGHT, tally="1 saved")
-        assert press("FRIG", Keys.ENTER, tally="2 saved") == ["'=yacht", "", "frigate", ""]
-    with serving(onnx_path, "--review", tmp_path) as address:
-        assert httpx.get(address + "review", trust_env=False).json()["remaining"] == 2
-        assert httpx.get(address + "review/-1/photo", trust_env=False).status_code == 404

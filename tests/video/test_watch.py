@@ -14,6 +14,7 @@ from PIL import Image
 
 import shipsight
 from shipsight.core.backend import Reading
+from shipsight.data.proposals import ProposalTable
 from shipsight.data.sources import read_sources
 from shipsight.detect.detector import Detections
 from shipsight.video import source
@@ -74,6 +75,44 @@ def test_looks_are_pooled_by_their_size_without_growing_certain():
     odds = (1 / 9) ** (1 / 7) * 4 ** (6 / 7)
     assert track.pooled().probabilities[0] == pytest.approx(odds / (1 + odds))
     assert (track.pooled().unknown_score, track.crop) == pytest.approx((0.19 / 0.7, 0.3))
+
+
+def test_a_vessel_that_came_close_is_not_held_to_how_it_looked_as_a_speck():
+    track = Track(0, np.zeros(4), box=np.array([0.5, 0.5, 0.6, 0.6]))
+    track.add_look(np.zeros(1), Reading(np.array([0.1, 0.9]), 100, None, "too_small"))
+    assert track.pooled().reason == "too_small"
+    track.add_look(np.zeros(1), Reading(np.array([0.8, 0.2]), 0.5))
+    assert (track.pooled().probabilities[0], track.pooled().unknown_score) == pytest.approx((0.8, 0.5))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_watching_goes_on_when_a_spreadsheet_saves_the_labels(watch, video, tmp_path, encoding):
+    tracks, table = watch(video), tmp_path / "out/crops/labels.csv"
+    next(tracks)
+    saved = table.read_text().replace(".jpg,", ".jpg,tug").replace(",", ";").replace("\n", "\r\n").encode(encoding)
+    table.write_bytes(saved)
+    assert len(list(tracks)) + 1 == len(rows_of(tmp_path / "out/tracks.csv")) == 2
+    assert table.read_bytes().startswith(saved)
+    if encoding == "utf-16":
+        assert "serve --review" in (tmp_path / "out/watch.log").read_text()
+    else:
+        assert [row["label"] for row in ProposalTable(table).rows()] == ["tug", ""]
+
+
+def test_a_table_of_tracks_without_the_reason_gains_that_column(watch, video, tmp_path):
+    list(watch(video, seconds=2))
+    table = tmp_path / "out/tracks.csv"
+    write(table, "".join(line.rpartition(",")[0] + "\n" for line in table.read_text().splitlines()))
+    before = rows_of(table)
+    list(watch(video, seconds=2))
+    assert rows_of(table)[:2] == [row | {"unknown_reason": None} for row in before]
+    assert len(rows_of(table)) == 4
+
+
+def test_a_title_in_any_encoding_is_no_obstacle(tmp_path):
+    video = film(tmp_path / "a.mp4", [harbour(0.2)] * 2)
+    video.write_bytes(video.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert list(source.Source(str(video), print, threading.Event()).segments(1))
 
 
 def test_tracks_survive_a_full_disk(watch, video, tmp_path, monkeypatch):

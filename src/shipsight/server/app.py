@@ -73,6 +73,11 @@ def make_app(
         """Names the vessel in a photo. One that can't be read gets 422, with the cause."""
         return await asyncio.wrap_future(lanes.submit(answer, file.file, file.filename, explain))
 
+    @app.get("/classes", responses={401: refusals[401]})
+    async def classes() -> list[str]:
+        """What the model can name."""
+        return model.classes
+
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}

@@ -1,33 +1,56 @@
 """What `watch` leaves in its folder. Each track is on disk as soon as it ends, and a second run adds to the first."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from shipsight.auditing.doubt import doubt
+from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.outputs import append_whole, write_whole
 from shipsight.core.pictures import encoded
 from shipsight.core.results import Prediction, Proposal, TrackRecord
-from shipsight.core.sheets import csv_bytes
 from shipsight.data.proposals import ProposalTable
+from shipsight.data.shared_table import SharedTable
 from shipsight.video.tracks import Track
 
 
+class _Backlog:
+    """Rows for a table that a spreadsheet may have locked, or saved in a form that can't be read. They wait."""
+
+    def __init__(self, write: Callable[[list[Any]], None], log: Callable[[str], None]) -> None:
+        self._write, self._log = write, log
+        self.waiting: list[Any] = []
+
+    def add(self, *rows: object) -> None:
+        stuck = bool(self.waiting)
+        self.waiting += rows
+        try:
+            self._write(self.waiting)
+            self.waiting = []
+        except (ShipsightError, OSError) as error:
+            if not stuck:
+                self._log(f"{first_line(error)}. Watching goes on, and new rows wait until it can be written.")
+
+
 class Records:
-    def __init__(self, folder: Path, source: str, live: bool) -> None:
+    def __init__(self, folder: Path, source: str, live: bool, say: Callable[[str], None]) -> None:
         self._folder, self._source, self._live, self._started = folder, source, live, datetime.now(UTC)
-        self._table = ProposalTable(folder / "crops/labels.csv")
-        names = [path.name for path in folder.glob("crops/*")] + [row["path"] for row in self._table.rows()]
+        self._say = say
+        table = ProposalTable(folder / "crops/labels.csv")
+        names = [path.name for path in folder.glob("crops/*")] + [row["path"] for row in table.rows()]
         numbers = [int(found[1]) for name in names if (found := re.fullmatch(r"track-(\d+)\.jpg", name))]
         self.first_number = max(numbers, default=0) + 1
         videos = (folder / f"annotated{'' if number == 1 else f'-{number}'}.mp4" for number in count(1))
         self.video = next(path for path in videos if not path.exists())
-        if not (folder / "tracks.csv").exists():
-            write_whole(folder / "tracks.csv", csv_bytes([TrackRecord.model_fields]))
+        self._tracks = _Backlog(lambda records: _append_tracks(folder / "tracks.csv", records), self.log)
+        self._proposals = _Backlog(table.append, self.log)
+        _append_tracks(folder / "tracks.csv", [])
 
     def add(self, track: Track, answer: Prediction) -> TrackRecord:
         assert track.number
@@ -46,10 +69,11 @@ class Records:
             crop=crop,
             source=self._source,
             time=seen.isoformat(timespec="seconds") if self._live else None,
+            unknown_reason=answer.unknown_reason,
         )
         write_whole(self._folder / crop, encoded(Image.fromarray(track.crop), quality=95))
-        append_whole(self._folder / "tracks.csv", csv_bytes([record.model_dump().values()]))
-        self._table.append(
+        self._tracks.add(record)
+        self._proposals.add(
             Proposal(
                 path=str(self._folder / crop),
                 proposed=answer.label,
@@ -61,6 +85,23 @@ class Records:
         )
         return record
 
+    def close(self) -> None:
+        for backlog in (self._tracks, self._proposals):
+            if backlog.waiting:
+                backlog.add()
+        if self._proposals.waiting:
+            self.log("Some crops are not listed in crops/labels.csv. `serve --review` will add them.")
+        if self._tracks.waiting:
+            aside = self._folder / f"tracks-{self._started:%Y%m%dT%H%M%S}.csv"
+            _append_tracks(aside, self._tracks.waiting)
+            self.log(f"The tracks that tracks.csv could not take are in {aside.name}.")
+
     def log(self, line: str) -> None:
+        self._say(line)
         stamped = f"{datetime.now(UTC).isoformat(timespec='seconds')} {line}\n"
         append_whole(self._folder / "watch.log", stamped.encode(errors="backslashreplace"))
+
+
+def _append_tracks(path: Path, records: list[TrackRecord]) -> None:
+    table = SharedTable(path, ["track"] if path.exists() else list(TrackRecord.model_fields), "tracks")
+    table.save(record.model_dump() for record in records)

@@ -16,7 +16,7 @@ from shipsight.core.outputs import check_folder, claim_folder
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.core.results import Prediction, TrackRecord
-from shipsight.core.words import confidence
+from shipsight.core.words import confidence, flag
 from shipsight.detect.detector import Detections, Detector
 from shipsight.detect.framing import framed
 from shipsight.recognizer.recognizer import Recognizer
@@ -51,11 +51,7 @@ def watch(
     threshold = model.metadata.calibration.threshold(unknown_rate)
     check_folder(folder, "watch")
 
-    def log(line: str) -> None:
-        shown.say(line)
-        records.log(line)
-
-    source = Source(str(video), log, stop or threading.Event())
+    source = Source(str(video), lambda line: records.log(line), stop or threading.Event())
     finder = Detector(detector, shown)
     shown.say(finder.blind_spots(model.classes))
     claim_folder(folder, "watch")
@@ -64,7 +60,7 @@ def watch(
             stack.enter_context(FileLock(folder / ".lock", timeout=0))
         except Timeout:
             raise ShipsightError(f"another `watch` is writing to {folder}; name another folder") from None
-        records = Records(folder, source.name, source.live)
+        records: Records = stack.enter_context(closing(Records(folder, source.name, source.live, shown.say)))
         tracks = Tracks(rate, records.first_number)
         film = stack.enter_context(closing(AnnotatedVideo(records.video)))
         stack.callback(source.stop.set)
@@ -117,5 +113,5 @@ def _look(model: Recognizer, pixels: np.ndarray, found: Detections, in_view: lis
 
 
 def _mark(track: Track, answer: Prediction) -> Mark:
-    name = "unknown" if answer.unknown else f"{answer.label} {confidence(answer.confidence)}"
+    name = flag(answer.unknown_reason) or f"{answer.label} {confidence(answer.confidence)}"
     return Mark(track.box, f"{track.number or ''} {name}".strip(), answer.unknown)

@@ -1,0 +1,122 @@
+import shutil
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+from helpers import put, rows_of, serving, until, write
+from selenium.webdriver import Keys
+
+import shipsight
+from shipsight.data.drawings import draw
+
+
+@pytest.fixture
+def crops(tmp_path):
+    for number, kind in enumerate(["tug", "frigate", "buoy", "sailing boat"]):
+        put(tmp_path / f"crops/{number}.png", draw(kind, 60))
+    return tmp_path / "crops"
+
+
+def labels(folder):
+    return {row["path"]: row["label"] for row in rows_of(folder / "labels.csv") if row["label"]}
+
+
+def shown(browser):
+    """The photo's name, once the page is ready for a key."""
+    until(lambda: browser.all("#review")[0].get_attribute("aria-busy") == "false")
+    return browser.text("#about").partition(" ")[0]
+
+
+def press(browser, *keys):
+    """Returns the photo that was on show."""
+    name = shown(browser)
+    browser.driver.switch_to.active_element.send_keys(*keys)
+    shown(browser)
+    return name
+
+
+def test_labels_are_confirmed_from_the_keyboard_and_saved_at_once(onnx_path, browser, crops):
+    with serving(onnx_path, "--review", crops) as address:
+        browser.open(address)
+        assert (shown(browser), browser.text("#tally")) == ("3.png", "0 saved, 4 to go")
+        assert "unknown" in browser.text("#flag")
+        assert browser.fits()
+        press(browser, "=yacht", Keys.ENTER)
+        second = press(browser, Keys.ENTER)
+        assert labels(crops) == {"3.png": "'=yacht", second: ["tug", "frigate", "buoy"][int(second[0])]}
+        press(browser, Keys.SHIFT, Keys.LEFT)
+        browser.driver.execute_script(
+            "document.body.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowLeft', altKey: true, bubbles: true}))"
+        )
+        assert shown(browser) != second in labels(crops)
+        press(browser, Keys.LEFT)
+        assert press(browser, Keys.RIGHT) == second
+        third = press(browser, "FRIG", Keys.ENTER)
+        assert labels(crops) == {"3.png": "'=yacht", third: "frigate"}
+    with serving(onnx_path, "--review", crops) as address:
+        assert httpx.get(address + "review", trust_env=False).json()["remaining"] == 2
+        assert httpx.get(address + "review/0/photo", trust_env=False).status_code == 404
+
+
+def test_what_is_typed_is_what_is_saved(onnx_path, browser, crops):
+    with serving(onnx_path, "--review", crops) as address:
+        browser.open(address)
+        press(browser, "Tugg", Keys.ENTER)
+        press(browser, Keys.LEFT)
+        first = press(browser, "Tug", Keys.ENTER)
+        browser.driver.execute_script(
+            "const quick = fetch; fetch = (...all) => new Promise(go => setTimeout(go, 150)).then(() => quick(...all))"
+        )
+        second = press(browser, "Car carrier", Keys.ENTER, "Ferry")
+        third, fourth = press(browser, Keys.ENTER), press(browser, "Carrier", Keys.ENTER)
+    assert labels(crops) == {first: "tug", second: "Car carrier", third: "Ferry", fourth: "Carrier"}
+
+
+def test_a_restart_under_an_open_tab_moves_no_label(onnx_path, browser, crops, tmp_path):
+    with serving(onnx_path, "--review", crops) as address:
+        browser.open(address)
+        given = {press(browser, "one", Keys.ENTER): "one"}
+    port = address.split(":")[2].strip("/")
+    press(browser, "two", Keys.ENTER)
+    assert "doesn't answer" in browser.text("#trouble")
+
+    for number in range(3):
+        put(crops / f"0{number}.png", draw("rock", number))
+    with serving(onnx_path, "--review", crops, port=port):
+        given[press(browser, Keys.ENTER)] = "two"
+        press(browser, "three", Keys.ENTER)
+        press(browser, Keys.LEFT)
+    assert labels(crops) == given
+
+    other = shutil.copytree(crops, tmp_path / "other")
+    for path in other.glob("*.png"):
+        put(path)
+    with serving(onnx_path, "--review", other, port=port):
+        press(browser, "four", Keys.ENTER)
+        assert "nothing was saved" in browser.text("#trouble")
+        press(browser, Keys.LEFT)
+        assert labels(other) == labels(crops) == given
+        now = press(browser, "five", Keys.ENTER)
+    assert labels(other) == given | {now: "five"}
+
+
+def test_a_second_tab_is_told_and_replaces_nothing(onnx_path, browser, crops):
+    with serving(onnx_path, "--review", crops) as address:
+        browser.open(address)
+        name = shown(browser)
+        first = httpx.get(address + "review", trust_env=False).json()["waiting"][0]
+        httpx.put(f"{address}review/{first['id']}", json={"label": "yacht"}, trust_env=False)
+        press(browser, "dinghy", Keys.ENTER)
+        assert "was labelled 'yacht' somewhere else" in browser.text("#trouble")
+        assert shown(browser) != name
+    assert labels(crops) == {name: "yacht"}
+
+
+def test_the_proposals_are_the_served_models_and_the_table_is_left_alone(onnx_path, crops):
+    text = "path,label,group,proposed,confidence,worth\n" + "".join(f"{at}.png,,,raft,0.9,0.5\n" for at in range(4))
+    table = write(crops / "labels.csv", text)
+    client = TestClient(shipsight.make_app(shipsight.load(onnx_path), review=crops), "http://localhost")
+    waiting = {item["path"]: item for item in client.get("/review").json()["waiting"]}
+    assert [waiting[f"{at}.png"]["proposed"] for at in range(3)] == ["tug", "frigate", "buoy"]
+    assert waiting["3.png"]["unknown"]
+    assert table.read_text() == text
