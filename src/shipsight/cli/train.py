@@ -138,4 +138,4 @@ def show_training(report: TrainingReport, out: Path) -> None:
         which = "any one class" if len(few) == len(report.per_class) else some(few, 10)
         say(f"There are too few independent photos to tell how well it knows {which}. Add more.")
     if untested:
-        say(f"No photo of {some(untested, 10)} could be held back, so each counts as half as accurate as the rest.")
+        say(f"No photo of {some(untested, 10)} could be held back, so the estimate guesses that they do worse.")

@@ -31,7 +31,7 @@ class Network(nn.Module):
     std: Tensor
     working_side: int = WORKING_SIDE
     gist: slice = slice(None)  # the part of the embedding that best tells a vessel from anything else
-    # Below this cosine with the training photos' mean gist, a picture is of something else altogether.
+    # Below this cosine with the training photos' mean gist, a distant picture is of something else altogether.
     unrelated_cosine: float = 1
 
     def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:

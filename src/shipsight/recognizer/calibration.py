@@ -1,5 +1,7 @@
 """From held-out outputs to a temperature and an unknown threshold."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -24,13 +26,10 @@ _VIEW_PHOTOS, _VIEW_SIDE = 48, 256
 
 def calibrate(evidence: Evidence, train: list[Sample], gist: slice, unknown_rate: float) -> tuple[Novelty, Calibration]:
     fair = fairly_scored(evidence, train)
-    if calibrated := bool(fair.any()):
+    calibrated, temperature = bool(fair.any()), evidence.fallback_temperature
+    if calibrated:
         temperature, _ = fit_temperature(evidence.scores[fair].numpy(), labels_of(evidence.samples)[fair])
-    else:
-        # Nothing to go on. The photos then count as known, which makes the threshold lenient.
-        temperature, fair = evidence.fallback_temperature, ~fair
-    # A named group can be half of its class. Without all of it, a photo looks far stranger than new ones will.
-    scores = (evidence.scores if evidence.burst_scores is None else evidence.burst_scores)[fair]
+    scores, fair = _known_photos(evidence, fair)
     novelty = Novelty.remembering(evidence.memory, gist)
     unexplained = novelty.without_own_group(
         evidence.embeddings[fair], bursts_of(evidence.samples)[fair], evidence.memory, bursts_of(evidence.remembered)
@@ -47,7 +46,8 @@ def calibrate(evidence: Evidence, train: list[Sample], gist: slice, unknown_rate
         unknown_rate=unknown_rate,
     )
     known = unknown_score(scores, unexplained, calibration)[0].sort().values.numpy()
-    if len(known) > _STORED_SCORES:
+    # Left-out photos already look a little strange, as their class is one short. They need no conformal margin on top.
+    if len(known) > _STORED_SCORES or evidence.burst_scores is not None:
         known = np.quantile(known, np.arange(1, _STORED_SCORES + 1) / (_STORED_SCORES + 1))
     return novelty, calibration.model_copy(update={"known_scores": known.tolist()})
 
@@ -55,6 +55,18 @@ def calibrate(evidence: Evidence, train: list[Sample], gist: slice, unknown_rate
 def preprocessing_of(network: Network) -> Preprocessing:
     mean, std = (part.flatten().tolist() for part in (network.mean, network.std))
     return Preprocessing(working_side=network.working_side, mean=mean, std=std)
+
+
+def _known_photos(evidence: Evidence, fair: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """The scores that set the threshold, and a mask of whose they are."""
+    scores = evidence.scores
+    if evidence.burst_scores is not None:
+        # A named group can be half of its class. Without all of it, a photo looks far stranger than new ones will.
+        by_burst = [replace(sample, group=sample.burst) for sample in evidence.samples]
+        scores, fair = evidence.burst_scores, fair | fairly_scored(replace(evidence, samples=by_burst), by_burst)
+    # With nothing to go on, every photo counts, which makes the threshold lenient.
+    known = fair if fair.any() else ~fair
+    return scores[known], known
 
 
 def _usual_view(train: list[Sample]) -> UsualView:

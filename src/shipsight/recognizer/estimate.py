@@ -5,7 +5,7 @@ import numpy as np
 from shipsight.core.metrics import Interval, macro_accuracy, share_with_interval
 from shipsight.core.results import ClassEstimate, TrainingReport
 from shipsight.data.splits import groups_per_class
-from shipsight.training.job import Evidence, Sample, groups_of, labels_of
+from shipsight.training.job import Evidence, Sample, bursts_of, groups_of, labels_of
 
 # Even with no errors, fewer independent photos than this leave a class's interval wider than 35 points.
 TOO_FEW = 8
@@ -34,7 +34,7 @@ def estimate(evidence: Evidence, train: list[Sample], classes: list[str], method
         )
 
     enough = bool(fairly_scored(evidence, train).any())
-    overall, interval = _over_all_classes(labels, predicted, groups, len(classes)) if enough else (None, None)
+    overall, interval = _over_all_classes(labels, predicted, groups, evidence) if enough else (None, None)
     return TrainingReport(
         method=method,
         photos=len(train),
@@ -64,9 +64,11 @@ def _scored(evidence: Evidence, train: list[Sample]) -> np.ndarray:
 
 
 def _over_all_classes(
-    labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes: int
+    labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, evidence: Evidence
 ) -> tuple[float, Interval]:
-    """An unscored class, with its one group, does anywhere from not at all to as well as the rest."""
+    """An unscored class with n different views counts as n / (n + 1) as accurate as the rest. It may be 0 to 1."""
     accuracy, (low, high) = macro_accuracy(labels, predicted, groups)
-    share = len(np.unique(labels)) / classes
-    return accuracy * (1 + share) / 2, (low * share, high)
+    classes, labelled = evidence.scores.shape[1], [sample for sample in evidence.samples if not sample.guessed]
+    views = groups_per_class(labels_of(labelled), bursts_of(labelled), classes).clip(min=1)
+    scored = np.isin(range(classes), labels)
+    return accuracy * float(np.where(scored, 1, views / (views + 1)).mean()), (low * float(scored.mean()), high)

@@ -28,7 +28,7 @@ def draw_figures(by_arm: dict[str, list[Outcome]]) -> dict[str, bytes]:
     with matplotlib.rc_context(_STYLE | {"font.family": families}):  # type: ignore[arg-type]
         for name, draw in FIGURES.items():
             if arms := {arm: runs for arm, runs in finished.items() if runs and (runs[0].history or name != "curves")}:
-                draw(arms).savefig(content := io.BytesIO(), format="png", dpi=110)
+                draw(arms).savefig(content := io.BytesIO(), format="png", dpi=110, bbox_inches="tight")
                 drawn[name] = content.getvalue()
     return drawn
 
