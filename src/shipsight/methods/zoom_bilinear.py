@@ -26,7 +26,8 @@ from shipsight.training.settings import Config, LocalPath
 from shipsight.training.sightings import describe_samples
 from shipsight.training.temperature import fit_temperature
 
-_TRUSTS = (0, 0.125, 0.25, 0.5, 1, 2)
+# Scores span about 1. With more trust a name would overrule any photo, which weak left-out fits make look wise.
+_TRUSTS = (0, 0.125, 0.25, 0.5, 1)
 
 
 class ZoomConfig(Config):
