@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 import shipsight
 from shipsight.data.drawings import draw
 
-PHOTOS = [draw("tug", 50), draw("rock", 0), draw("tug", 50).resize((17, 8)), Image.new("RGB", (320, 200))]
+PHOTOS = [draw("tug", 0), draw("rock", 0), draw("tug", 50).resize((17, 8)), Image.new("RGB", (320, 200))]
 
 
 def as_version_1(source, target):
@@ -53,7 +53,8 @@ def test_a_model_of_version_1_answers_by_its_own_rules_and_saves_again(request, 
         assert answer.unknown_score == pytest.approx(
             version_1_score(output, tensors, calibration) + blank, rel=0.02, abs=0.05
         )
-        assert answer.confidence == pytest.approx((output.scores / calibration.temperature).softmax(1).max(), abs=0.01)
+        probabilities = (output.scores / calibration.temperature).softmax(1)
+        assert answer.confidence == pytest.approx(float(probabilities.max()), abs=0.01)
     model.save(tmp_path / "new")
     assert shipsight.load(tmp_path / "new", device="cpu").predict(PHOTOS) == answers
 

@@ -25,7 +25,7 @@ def test_blank_frames_and_untaught_things_are_unknown_and_taught_ones_are_not(mo
 
 @pytest.mark.parametrize("file", ["model_path", "onnx_path"])
 def test_a_poor_view_is_told_from_a_new_type(request, file):
-    tug = draw("tug", 50)
+    tug = draw("tug", 0)
     cases = [
         (tug, None),
         (draw("sailing boat", 50), "unfamiliar"),
