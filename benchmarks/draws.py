@@ -60,8 +60,8 @@ def flagged(model, images):
     return 100 * np.mean([answer.unknown for answer in model.predict(images)])
 
 
-def figures(model, folder, test, strangers):
-    result = model.evaluate(folder / test)
+def figures(model, folder, strangers):
+    result = model.evaluate(folder / "test.csv")
     found = {
         "macro accuracy": 100 * result.macro_accuracy,
         "estimate from `train`": 100 * (model.report.estimated_macro_accuracy or np.nan),
@@ -86,7 +86,7 @@ def study(folder, given):
     cells = {}
     for each in given.each:
         models = (train_on_draw(folder, each, seed, given.kind) for seed in range(given.draws))
-        runs = [figures(model, folder, given.test, given.strangers) for model in models]
+        runs = [figures(model, folder, given.strangers) for model in models]
         for name in runs[0]:
             values = [run.get(name, np.nan) for run in runs]
             cells[f"{each} a class: {name}"] = f"{np.nanmean(values):.1f} ± {np.nanstd(values):.1f}"
@@ -102,7 +102,6 @@ if __name__ == "__main__":
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--each", nargs="+", default=["5", "20"], help="photos a class, or a range such as 2-20")
     parser.add_argument("--kind", choices=["fast", "best", "distilled"], default="fast")
-    parser.add_argument("--test", default="test.csv")
     parser.add_argument("--strangers", type=Path, help="a folder of unrelated photos; also measures untaught types")
     given = parser.parse_args()
     seen = remember_sightings(DuoNetwork if given.kind == "best" else ZoomNetwork)

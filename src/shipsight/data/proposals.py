@@ -45,7 +45,7 @@ class ProposalTable:
             table.save(new)
 
     def append(self, proposals: Iterable[Proposal]) -> None:
-        """For photos that can't be listed yet. It takes no longer for a long table."""
+        """For photos that can't be listed yet. The table's rows are not parsed."""
         with self._editing() as table:
             table.save(map(self._row, proposals))
 

@@ -27,6 +27,7 @@ from shipsight.detect.detector import SURE_SCORE, Detector
 from shipsight.detect.framing import framed
 from shipsight.methods import MOBILE
 from shipsight.nn.locate import opened_out
+from shipsight.recognizer.evaluation import new_to_model
 from shipsight.recognizer.recognizer import Recognizer
 from shipsight.recognizer.samples import Samples, samples_from
 from shipsight.recognizer.train import Run
@@ -83,10 +84,8 @@ def distill(
 
 def _marked_if_seen(teacher: Recognizer, listed: list[Sample], samples: Samples) -> list[Sample]:
     """A photo counts as seen by the teacher if any of its group was."""
-    seen = groups_of(listed)[teacher.seen.among([samples.fingerprints[item.digest] for item in listed])]
-    return [
-        replace(item, teacher_saw=bool(saw)) for item, saw in zip(listed, np.isin(groups_of(listed), seen), strict=True)
-    ]
+    new = new_to_model(teacher.seen.among([samples.fingerprints[item.digest] for item in listed]), groups_of(listed))
+    return [replace(item, teacher_saw=not unseen) for item, unseen in zip(listed, new, strict=True)]
 
 
 def _is_footage(path: Path) -> bool:

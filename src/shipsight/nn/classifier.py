@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from shipsight.nn.head import Head
 from shipsight.nn.network import Inspection, Network, Output, cast_matrices, lead_of_best, mixed_precision, softened
 from shipsight.nn.patches import cut_fractions, planar
+from shipsight.nn.trunk import averaged
 
 
 class Features(NamedTuple):
@@ -85,6 +86,6 @@ class Classifier(Network):
         )
 
     def _output(self, features: Features) -> Output:
-        parts = [features.summary, *([] if features.middle is None else [features.middle.mean((2, 3))])]
+        parts = [features.summary, *([] if features.middle is None else [averaged(features.middle)])]
         embedding = torch.cat([F.normalize(part.float(), dim=1) for part in parts], dim=1)
         return Output(self.head(features.vector).float(), embedding, features.box)

@@ -47,7 +47,7 @@ class Novelty(nn.Module):
         gists, middle = embeddings.float().index_select(1, self.gist), self.centre.index_select(0, self.gist)
         explained = ((gists - middle) @ self.basis.T).square().sum(1)
         distance = ((gists - middle).square().sum(1) - explained).clamp(min=0).sqrt()
-        return Unexplained(variance, distance, (F.normalize(gists, dim=1) * F.normalize(middle[None], dim=1)).sum(1))
+        return Unexplained(variance, distance, self._cosine(embeddings))
 
     def similarity(self, embeddings: Tensor) -> Tensor:
         """The cosine with each remembered photo."""
@@ -63,7 +63,11 @@ class Novelty(nn.Module):
         gists, known = ((part.float() - self.centre)[:, self.gist] for part in (embeddings, remembered))
         spread = _spread(known)
         residual = _variance_without_own_group(gists / spread, groups, known / spread, remembered_groups)
-        return Unexplained(variance, spread * residual.clamp(min=0).sqrt(), self(embeddings).cosine)
+        return Unexplained(variance, spread * residual.clamp(min=0).sqrt(), self._cosine(embeddings))
+
+    def _cosine(self, embeddings: Tensor) -> Tensor:
+        gists, middle = (part.float().index_select(1, self.gist) for part in (embeddings, self.centre[None]))
+        return (F.normalize(gists, dim=1) * F.normalize(middle, dim=1)).sum(1)
 
 
 def _spread(centred: Tensor) -> float:
