@@ -12,24 +12,23 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import shipsight
-from shipsight.nn.duo import DuoNetwork
-from shipsight.nn.zoom import ZoomNetwork
+from shipsight.nn.views import ViewEncoders
 
 BLANKS = [Image.new("RGB", size, (level,) * 3) for size in [(800, 240), (640, 480)] for level in (0, 16, 64, 128, 255)]
 
 
-def remember_sightings(network_class):
-    """The backbone is frozen, so every draw sees a test photo alike. Nothing here is timed."""
-    sight, seen = network_class.sight, {}
+def memoise_encoders():
+    """They are frozen, so every draw sees a test photo alike. Nothing here is timed."""
+    encode, known = ViewEncoders.forward, {}
 
     def remembering(network, images):
         key = tuple((image.shape, hashlib.sha1(image.cpu().numpy()).digest()) for image in images)
-        if key not in seen:
-            seen[key] = sight(network, images)
-        return seen[key]
+        if key not in known:
+            known[key] = encode(network, images)
+        return known[key]
 
-    network_class.sight = remembering
-    return seen
+    ViewEncoders.forward = remembering
+    return known
 
 
 def write_draw(table, folder, each, seed, shuffled=False):
@@ -104,7 +103,7 @@ if __name__ == "__main__":
     parser.add_argument("--kind", choices=["fast", "best", "distilled"], default="fast")
     parser.add_argument("--strangers", type=Path, help="a folder of unrelated photos; also measures untaught types")
     given = parser.parse_args()
-    seen = remember_sightings(DuoNetwork if given.kind == "best" else ZoomNetwork)
+    known = memoise_encoders()
     for folder in given.folders:
         print_table({folder.name: study(folder, given)})
-        seen.clear()
+        known.clear()

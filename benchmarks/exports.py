@@ -9,6 +9,7 @@ import torch
 
 import shipsight
 from shipsight.data.sources import read_sources
+from shipsight.runtime.devices import set_precision
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data")
@@ -30,7 +31,7 @@ for path in given.models:
         original.export(Path(scratch) / "model.onnx")
         exported = labels(shipsight.load(Path(scratch) / "model.onnx"))
     usual = labels(original)
-    original.model.network.use_precision(torch.float32)
+    set_precision(original.model.network.network, torch.float32)
     print(
         f"| `{original.metadata.method}` | {sum(labels(original) == exported)} | {sum(usual == exported)} |", flush=True
     )

@@ -10,7 +10,7 @@ from PIL import Image
 
 import shipsight
 from shipsight.data.drawings import draw, draw_set
-from shipsight.reports.explanations import photo_and_evidence
+from shipsight.explanation.page import photo_and_saliency
 
 DOCS = Path(__file__).parent.parent / "docs"
 LINES = {"`--quality best`": "#14629e", "Default": "#4aa3c7", "Peer": "#b8381f", "Names alone": "#7a5195"}
@@ -37,7 +37,7 @@ def explanation():
     with tempfile.TemporaryDirectory() as scratch:
         model = shipsight.train(draw_set(Path(scratch), 4))
     explained = model.explain([draw(kind, 201) for kind in ("frigate", "fishing boat")])
-    strip = np.hstack([np.asarray(image) for item in explained for image in photo_and_evidence(item, 225)])
+    strip = np.hstack([np.asarray(image) for item in explained for image in photo_and_saliency(item, 225)])
     Image.fromarray(strip).save(DOCS / "explain.png", optimize=True)
 
 

@@ -13,12 +13,12 @@ from measure import print_table
 from shipsight.core.progress import Progress
 from shipsight.data.drawings import draw
 from shipsight.data.examples import Example
-from shipsight.methods.zoom_bilinear import ZOOM_BILINEAR, ZoomConfig
-from shipsight.recognizer.calibration import calibrate
-from shipsight.recognizer.estimate import estimate
-from shipsight.training.job import Job, Sample
-from shipsight.training.linear_probe import fit_probe
-from shipsight.training.pretrained import Weights
+from shipsight.fitting.closed_form.linear_probe import fit_probe
+from shipsight.fitting.job import Job, Sample
+from shipsight.fitting.pretrained import Weights
+from shipsight.methods.default.zoom_bilinear import ZOOM_BILINEAR, ZoomConfig
+from shipsight.training.calibration import calibrate
+from shipsight.training.estimate import estimate
 
 CLASSES = 43
 
@@ -38,9 +38,9 @@ def measure(photos, picture):
     ]
     job = Job(samples, [], list(map(str, range(CLASSES))), 0, torch.device("cpu"), Weights(), Progress())
     began = perf_counter()
-    evidence = fit_probe(network.classifier, features[:, None], features, job)
-    calibrate(evidence, samples, network.gist, 0.05)
-    report = estimate(evidence, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name)
+    held_out = fit_probe(network.classifier, features[:, None], features, torch.zeros(photos, 4), job)
+    calibrate(held_out, samples, network.generic, 0.05)
+    report = estimate(held_out, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name)
     return {
         "Fit, calibration and estimate": f"{perf_counter() - began:.0f} s",
         "Peak memory of the process": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB",

@@ -24,7 +24,7 @@ from shipsight.core.files import images_under
 from shipsight.core.images import load_photo
 from shipsight.core.parallel import cores
 from shipsight.data.drawings import KINDS, draw
-from shipsight.training.devices import fastest_precision
+from shipsight.runtime.devices import fastest_precision
 
 API = """
 import shipsight, sys, time
@@ -72,7 +72,7 @@ class Bench:
         return self.folder / name
 
     def learn(self, path, dtype):
-        model = shipsight.load(path, device="cpu").model
+        model = shipsight.load(path, device="cpu").model.network
         picture = [torch.zeros(160, 224, 3, dtype=torch.uint8)]
         self.arithmetic[path.stem] = operations(model.network, picture) / self.rates[dtype]
 

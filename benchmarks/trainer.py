@@ -17,14 +17,15 @@ from torchvision.transforms import v2
 from shipsight.cli import keep_freed_memory
 from shipsight.core.progress import Progress
 from shipsight.data.sources import read_sources
+from shipsight.fitting.gradient.loop import Trainer
+from shipsight.fitting.gradient.plan import Plan
+from shipsight.fitting.gradient.stages import classifier_stage, tuning_stage
+from shipsight.fitting.job import Job
+from shipsight.fitting.pretrained import Pretrained
 from shipsight.methods import method_named
-from shipsight.nn.classifier import Features
-from shipsight.recognizer.samples import select_samples
-from shipsight.training.devices import choose_device
-from shipsight.training.job import Job
-from shipsight.training.loop import Trainer
-from shipsight.training.pretrained import Pretrained
-from shipsight.training.stages import classifier_stage, tuning_stage
+from shipsight.nn.encoders.body import Features
+from shipsight.runtime.devices import choose_device
+from shipsight.training.samples import select_samples
 
 
 class SeparateStreams(torch.nn.Module):
@@ -39,9 +40,9 @@ class SeparateStreams(torch.nn.Module):
         return Features(vector, vector)
 
 
-def plain_loop(trainer):
-    (stage,), network, device = trainer.stages, trainer.network, trainer.job.device
-    trainer.feed(stage)  # freezes the same layers
+def plain_loop(plan):
+    (stage,), network, device = plan.stages, plan.network, plan.job.device
+    plan.loader(stage)  # freezes the same layers
     body = SeparateStreams(network.body) if hasattr(network.body, "streams") else network.body
     body.to(memory_format=torch.contiguous_format)
     transform = v2.Compose(
@@ -54,10 +55,10 @@ def plain_loop(trainer):
         ]
     )
     optimizer = torch.optim.SGD([item for item in network.parameters() if item.requires_grad], 1e-3, momentum=0.9)
-    sampler = trainer.sampler(0)
+    sampler = plan.sampler(0)
     began = perf_counter()
-    for step in range(trainer.steps(0)):
-        batch = [trainer.train[at] for at in sampler(step)]
+    for step in range(plan.steps(0)):
+        batch = [plan.train[at] for at in sampler(step)]
         pixels = torch.stack([transform(Image.open(sample.example.path).convert("RGB")) for sample in batch])
         labels = torch.tensor([sample.label for sample in batch], device=device)
         loss = network.head.loss(body(network.normalise(pixels.to(device))).vector, labels, step)
@@ -65,7 +66,7 @@ def plain_loop(trainer):
         optimizer.step()
         optimizer.zero_grad()
         loss.item()
-    return trainer.steps(0) * sampler.batch_size / (perf_counter() - began)
+    return plan.steps(0) * sampler.batch_size / (perf_counter() - began)
 
 
 def compare(table, method, settings, stage_of):
@@ -76,11 +77,11 @@ def compare(table, method, settings, stage_of):
         config = chosen.configure(settings | {"optimizer": "sgd", "precision": precision}).fitted_to(job)
         network = chosen.network(config, len(job.classes), job.weights)
         began = perf_counter()
-        trainer = Trainer(network, config, job, [stage_of(network, config)])
+        plan = Plan(network, config, job, [stage_of(network, config)])
         if plain:
-            return plain_loop(trainer)
-        trainer.run()
-        return trainer.steps(0) * trainer.sampler(0).batch_size / (perf_counter() - began)
+            return plain_loop(plan)
+        Trainer(plan).run()
+        return plan.steps(0) * plan.sampler(0).batch_size / (perf_counter() - began)
 
     plain = images_per_second(plain=True)
     ours = {"shipsight": images_per_second(), "shipsight in float32": images_per_second(precision="float32")}

@@ -103,7 +103,7 @@ def detector_path(tmp_path_factory):
     """Finds the red things in each half of a picture: the drawn tugs and buoys, and quicker than a real detector."""
     import torch
 
-    from shipsight.nn.graph import to_graph
+    from shipsight.runtime.tracing import to_graph
 
     class RedThings(torch.nn.Module):
         def forward(self, image):

@@ -30,7 +30,7 @@ def test_the_walkthrough_runs(run, drawings, detector_path, tmp_path, monkeypatc
     shutil.copytree(drawings, tmp_path / "photos")
     film(tmp_path / "harbour.mp4", [harbour(0.2, 0.7)] * 20)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("shipsight.detect.detector.DEFAULT_DETECTOR", str(detector_path))
+    monkeypatch.setattr("shipsight.detection.detector.DEFAULT_DETECTOR", str(detector_path))
     monkeypatch.setattr("shipsight.server.app.run", confirm_everything)
     for line in "".join(examples("walkthrough.md", "console")).splitlines():
         done = run(*shlex.split(line)[2:], *["--port", 0] * ("serve" in line))
@@ -66,7 +66,7 @@ def test_the_small_offline_installation_works(onnx_path, detector_path, drawings
 
 
 def test_the_example_study_is_valid(tmp_path):
-    declaration = read_declaration(write(tmp_path / "own.toml", examples("studies.md", "toml")[0]), {})
+    declaration, _ = read_declaration(write(tmp_path / "own.toml", examples("studies.md", "toml")[0]), {})
     assert [arm.method for arm in declaration.arms] == ["zoom-bilinear", "mobile", "mobile"]
 
 

@@ -9,15 +9,17 @@ os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 if TYPE_CHECKING:
     from shipsight.auditing.audit import audit
-    from shipsight.core.errors import ShipsightError
-    from shipsight.core.explanation import Explanation
-    from shipsight.core.results import Evaluation, Prediction, Scene, TrainingReport, Unreadable
-    from shipsight.deploy.distill import distill
-    from shipsight.recognizer.from_names import train_from_names
-    from shipsight.recognizer.recognizer import Recognizer, load
-    from shipsight.recognizer.train import train
+    from shipsight.core.errors import ShipsightError, Unreadable
+    from shipsight.evaluation.results import Evaluation
+    from shipsight.explanation.results import Explanation
+    from shipsight.inference.answers import Prediction, Scene
+    from shipsight.model.report import TrainingReport
+    from shipsight.recognizer import Recognizer, load
     from shipsight.server.app import make_app
     from shipsight.studies.study import study
+    from shipsight.training.distill import distill
+    from shipsight.training.from_names import train_from_names
+    from shipsight.training.train import train
     from shipsight.video.watch import watch
 
 __all__ = [
@@ -39,18 +41,23 @@ __all__ = [
     "watch",
 ]
 
-# Each is imported on first use, so that only what needs torch waits for it. The rest are results.
+# Each is imported on first use, so that only what needs torch waits for it.
 _HOMES = {
-    "Explanation": "core.explanation",
-    "Recognizer": "recognizer.recognizer",
+    "Evaluation": "evaluation.results",
+    "Explanation": "explanation.results",
+    "Prediction": "inference.answers",
+    "Recognizer": "recognizer",
+    "Scene": "inference.answers",
     "ShipsightError": "core.errors",
+    "TrainingReport": "model.report",
+    "Unreadable": "core.errors",
     "audit": "auditing.audit",
-    "distill": "deploy.distill",
-    "load": "recognizer.recognizer",
+    "distill": "training.distill",
+    "load": "recognizer",
     "make_app": "server.app",
     "study": "studies.study",
-    "train": "recognizer.train",
-    "train_from_names": "recognizer.from_names",
+    "train": "training.train",
+    "train_from_names": "training.from_names",
     "watch": "video.watch",
 }
 
@@ -58,7 +65,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'shipsight' has no attribute '{name}'")
-    return getattr(import_module(f"shipsight.{_HOMES.get(name, 'core.results')}"), name)
+    return getattr(import_module(f"shipsight.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

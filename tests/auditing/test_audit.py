@@ -8,11 +8,11 @@ from helpers import KINDS, put, rows_of, write
 from PIL import Image, ImageOps
 
 import shipsight
-from shipsight.auditing.worth import propose
 from shipsight.core.progress import Progress
 from shipsight.data.drawings import draw, draw_set
 from shipsight.data.sources import read_sources
-from shipsight.training import ridge
+from shipsight.fitting.closed_form import ridge
+from shipsight.labelling.propose import propose
 
 
 def names(sets):
@@ -100,4 +100,4 @@ def test_past_the_exact_limit_every_photo_still_gets_an_honest_score(monkeypatch
     features = torch.cat([3 * torch.eye(3)[labels], torch.randn(90, 100) / 3], dim=1)
     flipped = np.where(np.arange(90) == 7, 2, labels)
     fit = ridge.fit_ridge(features, flipped, np.arange(90), score_all=True)
-    assert fit.left_out_scores.argmax(1).tolist() == labels.tolist()
+    assert fit.held_out_logits.argmax(1).tolist() == labels.tolist()

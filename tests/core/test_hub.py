@@ -8,10 +8,10 @@ from huggingface_hub import constants
 
 from shipsight import ShipsightError
 from shipsight.core import hub
-from shipsight.detect.detector import DEFAULT_DETECTOR
+from shipsight.detection.detector import DEFAULT_DETECTOR
+from shipsight.fitting import siglip
 from shipsight.methods import METHODS
-from shipsight.nn.backbones import build_backbone
-from shipsight.training import siglip
+from shipsight.nn.encoders.backbones import build_backbone
 
 REPOSITORY = "timm/resnet18.a1_in1k"
 
@@ -71,12 +71,20 @@ def test_only_a_busy_hub_is_asked_again_and_not_for_ever(mirror, status, request
     assert len(mirror.asked) == requests
 
 
-def test_a_full_disk_is_not_blamed_on_the_network(mirror, monkeypatch):
-    def full(*_, local_files_only, **__):
-        raise FileNotFoundError if local_files_only else OSError(errno.ENOSPC, "No space left on device")
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), "can't write .*No space left"),
+        (RuntimeError(f"I/O error: No space left on device (os error {errno.ENOSPC})"), "can't write .*No space left"),
+        (OSError("Consistency check failed"), r"downloaded \(Consistency check failed\)"),
+    ],
+)
+def test_a_failed_download_names_its_own_cause(mirror, monkeypatch, failure, message):
+    def failing(*_, local_files_only, **__):
+        raise FileNotFoundError if local_files_only else failure
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", full)
-    with pytest.raises(ShipsightError, match=r"can't write .*No space left"):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", failing)
+    with pytest.raises(ShipsightError, match=message):
         fetch()
 
 

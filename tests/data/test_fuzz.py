@@ -10,12 +10,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from shipsight import ShipsightError
-from shipsight.core.metadata import Metadata
 from shipsight.core.progress import Progress
 from shipsight.data.fingerprints import fingerprint_all
-from shipsight.data.proposals import ProposalTable
 from shipsight.data.sources import read_sources
+from shipsight.labelling.table import ProposalTable
 from shipsight.methods import method_named
+from shipsight.model.metadata import Metadata
 from shipsight.studies.declaration import read_declaration
 
 COCO = {

@@ -9,15 +9,13 @@ from PIL import Image, ImageDraw, ImageOps
 from shipsight.data.drawings import draw
 from shipsight.data.examples import Example
 from shipsight.data.fingerprints import fingerprint
-from shipsight.data.groups import assign_groups, describe_overlaps, find_copies
+from shipsight.data.groups import Grouping, describe_overlaps
 from shipsight.data.splits import balanced_sample, hold_out
 
 
 def grouped(examples):
-    fingerprints = list(map(fingerprint, examples))
-    copies = find_copies(fingerprints)
-    groups = assign_groups(examples, fingerprints, copies)
-    return groups.tolist(), " ".join(describe_overlaps(examples, copies, groups))
+    grouping = Grouping.of(examples, list(map(fingerprint, examples)))
+    return grouping.groups.tolist(), " ".join(describe_overlaps(examples, grouping))
 
 
 def test_copies_share_a_group_and_other_photos_do_not(tmp_path):

@@ -80,10 +80,10 @@ def test_a_pretrained_inception_branch_replaces_imitation(run, drawings, tmp_pat
 
     log = (tmp_path / "model.metrics.jsonl").read_text().splitlines()
     assert {json.loads(line)["stage"] for line in log} == {"Training the classifier"}
-    source = shipsight.load(branch).model.network.body.state_dict()
+    source = shipsight.load(branch).model.network.network.body.state_dict()
     branch.unlink()
     loaded = shipsight.load(model)
-    assert all(tensor.equal(source[key]) for key, tensor in loaded.model.network.body.state_dict().items())
+    assert all(tensor.equal(source[key]) for key, tensor in loaded.model.network.network.body.state_dict().items())
     assert loaded.metadata.settings["inception_weights"] == "branch"
 
 

@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from helpers import quick_settings
 
 import shipsight
-from shipsight.methods import METHODS, cbp, dfl_cnn, fcan, lrbp, ma_cnn, mamc, method_named, part_rcnn, ra_cnn, tasn
+from shipsight.fitting.pretrained import Weights
+from shipsight.methods import METHODS, method_named
+from shipsight.methods.rivals import cbp, dfl_cnn, fcan, lrbp, ma_cnn, mamc, part_rcnn, ra_cnn, tasn
 from shipsight.nn.losses import hinge_loss
-from shipsight.training.pretrained import Weights
 
 
 @pytest.fixture(autouse=True)

@@ -4,9 +4,9 @@ import pytest
 import timm
 import torch
 
+from shipsight.fitting.pretrained import Weights
 from shipsight.methods import method_named
 from shipsight.nn.gates import ChannelGate, Gate, SpatialGate
-from shipsight.training.pretrained import Weights
 
 
 @pytest.fixture(autouse=True)

@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch import nn
 
+from shipsight.fitting.pretrained import Weights
 from shipsight.methods import method_named
-from shipsight.nn.inception import Incep
+from shipsight.nn.encoders.inception import Incep
 from shipsight.nn.pooling import bilinear_pool
-from shipsight.training.pretrained import Weights
 
 
 @pytest.fixture(autouse=True)

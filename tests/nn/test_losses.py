@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from shipsight.nn.head import MARGINS, Head
+from shipsight.nn.heads import MARGINS, Head
 from shipsight.nn.losses import n_pair_loss
 
 

@@ -4,11 +4,13 @@ import scipy.linalg
 import timm
 import torch
 
-from shipsight.nn.locate import attention_box, centrality
+from shipsight.core.boxes import centrality, centres_of
+from shipsight.nn.encoders.dinov2 import DinoEncoder
+from shipsight.nn.locate import attention_box
 from shipsight.nn.novelty import NOISE, Novelty
-from shipsight.nn.patches import cells_of, cut, grid_for
+from shipsight.nn.patches import cells_of, grid_for, whole_frames
 from shipsight.nn.pooling import CovariancePooling, matrix_root
-from shipsight.nn.vit import PatchTransformer
+from shipsight.runtime.devices import set_precision
 
 
 @pytest.fixture(autouse=True)
@@ -27,22 +29,25 @@ def test_the_grid_covers_the_whole_box_with_near_square_cells(aspect):
 def test_patches_on_the_native_grid_give_timms_own_tokens_and_attention():
     vit = timm.create_model("vit_small_patch14_dinov2", img_size=56, depth=3, init_values=1.0).eval()
     for block in vit.blocks:
-        block.attn.fused_attn = False
         torch.nn.init.normal_(block.attn.qkv.bias)
-    attention = []
+    encoder, attention = DinoEncoder(vit, (3,)), []
+    encoder.set_precision(torch.float32)
+    vit.blocks[-1].attn.fused_attn = False
     vit.blocks[-1].attn.attn_drop.register_forward_hook(lambda _, inputs, output: attention.append(output))
-    picture, cells = torch.randn(3, 56, 56), cells_of(torch.tensor(4), torch.tensor(4), 16)
-    expected = vit.forward_features(picture[None])
-    view = PatchTransformer(vit, (3,))(cut(picture, cells * 56, 14, 14)[None], cells[None])
+    picture = 255 * torch.rand(3, 56, 56)
+    expected = vit.forward_features((picture[None] - encoder.mean) / encoder.std)
+    view, _ = encoder([picture], whole_frames([picture]), 16)
     averaged = attention[0][:, :, 0, 1:].mean(1)
-    torch.testing.assert_close(view.tokens[:, 0], expected[:, 1:], atol=1e-4, rtol=0)
+    torch.testing.assert_close(view.patches[:, 0], expected[:, 1:], atol=1e-4, rtol=0)
     torch.testing.assert_close(view.summary, expected[:, 0], atol=1e-4, rtol=0)
     torch.testing.assert_close(view.attention, averaged / averaged.sum(), atol=1e-5, rtol=0)
 
 
 def box_in_cells(attention):
     grid = torch.tensor(9), torch.tensor(30)
-    return attention_box(attention.flatten(), centrality(cells_of(*grid, 270)), *grid) * torch.tensor([30, 9, 30, 9])
+    return attention_box(
+        attention.flatten(), centrality(centres_of(cells_of(*grid, 270)), torch.sin), *grid
+    ) * torch.tensor([30, 9, 30, 9])
 
 
 def test_the_box_takes_the_connected_vessel_and_not_one_cut_by_the_frame():
@@ -103,9 +108,8 @@ def test_the_quick_bfloat16_attention_agrees_with_float32_even_when_keys_share_a
     vit = timm.create_model("vit_small_patch14_dinov2", img_size=56, depth=1, init_values=1.0).eval()
     vit.blocks[0].attn.qkv.bias.data[384:768] = 8
     vit.blocks[0].attn.qkv.weight.data *= 3
-    network, cells = PatchTransformer(vit, (1,)), cells_of(torch.tensor(4), torch.tensor(4), 16)[None]
-    patches, tokens = torch.randn(1, 16, 3, 14, 14), []
+    network, pictures, tokens = DinoEncoder(vit, (1,)), [255 * torch.rand(3, 56, 56)], []
     for dtype in (torch.bfloat16, torch.float32):
-        network.use_precision(dtype)
-        tokens.append(network(patches, cells).tokens)
+        set_precision(network, dtype)
+        tokens.append(network(pictures, whole_frames(pictures), 16)[0].patches)
     assert 0 < (tokens[0] - tokens[1]).abs().mean() < 0.01

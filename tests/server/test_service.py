@@ -9,8 +9,8 @@ from helpers import put, serving, until, write
 from selenium.webdriver import Keys
 
 import shipsight
-from shipsight.core.pictures import encoded
 from shipsight.data.drawings import draw
+from shipsight.reports.pictures import encoded
 from shipsight.server import guard
 
 TOKEN = "a-token-for-the-tests"
@@ -69,8 +69,10 @@ def test_another_address_needs_a_token(run, model, model_path):
 
 def test_overload_is_turned_away_while_the_work_goes_on(model, monkeypatch):
     monkeypatch.setattr(guard, "MAX_IN_FLIGHT", 1)
-    started, release, read = threading.Event(), threading.Event(), model.backend.read
-    monkeypatch.setattr(model.backend, "read", lambda pictures: (started.set(), release.wait(30), read(pictures))[2])
+    started, release, read = threading.Event(), threading.Event(), model.model.runtime.run
+    monkeypatch.setattr(
+        model.model.runtime, "run", lambda pictures: (started.set(), release.wait(30), read(pictures))[2]
+    )
     with TestClient(shipsight.make_app(model), "http://localhost") as client, ThreadPoolExecutor(1) as pool:
         first = pool.submit(client.post, "/predict", files=TUG)
         started.wait(30)

@@ -80,13 +80,15 @@ def test_a_failing_first_arm_loses_no_comparison_and_an_earlier_studys_figures_g
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(BUILT_IN.glob("*.toml"))])
 def test_each_built_in_study_has_distinct_valid_arms_under_the_paper_preset(name):
-    arms = read_declaration(name, {"preset": "paper"}).arms
+    arms = read_declaration(name, {"preset": "paper"})[0].arms
     assert len({arm.model_dump_json(exclude={"name"}) for arm in arms}) == len(arms) > 2
 
 
 def test_a_shared_backbone_goes_only_to_methods_that_can_use_it():
-    arms = read_declaration("compare", {"backbone": "resnet18"}, ["zoom-bilinear", "bcnn", "tasn", "ca-res"]).arms
-    assert [arm.settings.get("backbone") for arm in arms] == [None, None, "resnet18", "resnet18"]
+    study, (note,) = read_declaration("compare", {"backbone": "resnet18"}, ["zoom-bilinear", "bcnn", "tasn", "ca-res"])
+    assert [arm.settings.get("backbone") for arm in study.arms] == [None, None, "resnet18", "resnet18"]
+    assert note.startswith("backbone = resnet18 does not apply")
+    assert note.endswith(": zoom-bilinear, bcnn.")
 
 
 def test_a_study_resumes_survives_a_failing_arm_and_reports(run, drawings, tmp_path, monkeypatch, browser):

@@ -13,11 +13,11 @@ from helpers import QUICK, as_flags, film, harbour, rows_of, until, without_torc
 from PIL import Image
 
 import shipsight
-from shipsight.core.backend import Reading
-from shipsight.data.proposals import ProposalTable
+from shipsight.data import video as source
 from shipsight.data.sources import read_sources
-from shipsight.detect.detector import Detections
-from shipsight.video import source
+from shipsight.detection.detector import Detections
+from shipsight.inference.classification import Classification
+from shipsight.labelling.table import ProposalTable
 from shipsight.video.annotate import AnnotatedVideo
 from shipsight.video.tracks import Track, Tracks
 
@@ -71,7 +71,7 @@ def test_looks_are_pooled_by_their_size_without_growing_certain():
     track = Track(0, np.zeros(4))
     for side, shares in [(0.1, [0.1, 0.9]), (0.3, [0.8, 0.2]), (0.3, [0.8, 0.2])]:
         track.box = np.array([0.5, 0.5, 0.5 + side, 0.5 + side])
-        track.add_look(np.array(side), Reading(np.array(shares), side))
+        track.add_look(np.array(side), Classification(np.array(shares), side))
     odds = (1 / 9) ** (1 / 7) * 4 ** (6 / 7)
     assert track.pooled().probabilities[0] == pytest.approx(odds / (1 + odds))
     assert (track.pooled().unknown_score, track.crop) == pytest.approx((0.19 / 0.7, 0.3))
@@ -79,9 +79,9 @@ def test_looks_are_pooled_by_their_size_without_growing_certain():
 
 def test_a_vessel_that_came_close_is_not_held_to_how_it_looked_as_a_speck():
     track = Track(0, np.zeros(4), box=np.array([0.5, 0.5, 0.6, 0.6]))
-    track.add_look(np.zeros(1), Reading(np.array([0.1, 0.9]), 100, None, "too_small"))
+    track.add_look(np.zeros(1), Classification(np.array([0.1, 0.9]), 100, None, "too_small"))
     assert track.pooled().reason == "too_small"
-    track.add_look(np.zeros(1), Reading(np.array([0.8, 0.2]), 0.5))
+    track.add_look(np.zeros(1), Classification(np.array([0.8, 0.2]), 0.5))
     assert (track.pooled().probabilities[0], track.pooled().unknown_score) == pytest.approx((0.8, 0.5))
 
 

@@ -1,1 +1,1 @@
-"""Finds what is wrong with a data set, and which unlabelled photos are most worth labelling."""
+"""Finds what is wrong with a data set."""

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from shipsight.auditing.worth import propose
+from shipsight.auditing.page import write_audit
+from shipsight.auditing.results import Audit, ClassCount, LabelledPhoto, Suspect
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath, images_under
-from shipsight.core.metrics import log_softmax
 from shipsight.core.progress import Progress
-from shipsight.core.results import Audit, ClassCount, LabelledPhoto, Suspect
 from shipsight.core.words import some
 from shipsight.data.examples import Dataset, Example
 from shipsight.data.fingerprints import Fingerprint, fingerprint_some
-from shipsight.data.groups import assign_groups, components, find_copies
-from shipsight.data.proposals import ProposalTable
+from shipsight.data.groups import Grouping, components
 from shipsight.data.sources import Sources, read_sources
 from shipsight.data.splits import learnable_without_group
-from shipsight.recognizer.recognizer import Recognizer
-from shipsight.reports.audit import write_audit
+from shipsight.labelling.propose import propose
+from shipsight.labelling.table import ProposalTable
+from shipsight.metrics import log_softmax
+from shipsight.model.model import Model
 from shipsight.reports.pages import check_page
 
 
@@ -71,9 +71,8 @@ def audit(
 
 
 def _inventory(dataset: Dataset, fingerprints: list[Fingerprint]) -> Audit:
-    examples, copies = dataset.examples, find_copies(fingerprints)
-    groups = assign_groups(examples, fingerprints, copies)
-    alike = _sets(components(copies, len(examples)))
+    examples, grouping = dataset.examples, Grouping.of(dataset.examples, fingerprints)
+    groups, alike = grouping.groups, _sets(components(grouping.copies, len(examples)))
     counts = Counter((example.label, example.split or "train") for example in examples)
     class_groups = Counter(
         label for label, _ in {(item.label, group) for item, group in zip(examples, groups, strict=True)}
@@ -107,29 +106,29 @@ def _inventory(dataset: Dataset, fingerprints: list[Fingerprint]) -> Audit:
 
 def _suspects(
     examples: list[Example], fingerprints: list[Fingerprint], weights: StrPath | None, device: str, progress: Progress
-) -> tuple[Recognizer, list[Suspect]]:
+) -> tuple[Model, list[Suspect]]:
     """Fits the default method on every split, and lists the photos whose left-out answer is not their label."""
-    from shipsight.methods import ZOOM_BILINEAR
-    from shipsight.recognizer.samples import samples_from
-    from shipsight.recognizer.train import Run
-    from shipsight.training.job import groups_of, labels_of
+    from shipsight.fitting.job import groups_of, labels_of
+    from shipsight.methods.default.zoom_bilinear import ZOOM_BILINEAR
+    from shipsight.training.run import Run
+    from shipsight.training.samples import samples_from
 
     everything = {replace(example, split=None): example for example in examples}
     samples = replace(
         samples_from(Dataset([replace(item, split=None) for item in examples]), fingerprints), score_all=True
     )
-    model, evidence = Run(ZOOM_BILINEAR, {}, weights=weights, device=device, progress=progress.visible).fit(
+    model, held_out = Run(ZOOM_BILINEAR, {}, weights=weights, device=device, progress=progress.visible).fit(
         Dataset(), samples
     )
-    probabilities = np.exp(log_softmax(evidence.scores.numpy() / model.metadata.calibration.temperature))
-    fair = learnable_without_group(labels_of(evidence.samples), groups_of(evidence.samples))
+    probabilities = np.exp(log_softmax(held_out.logits.numpy() / model.metadata.calibration.temperature))
+    fair = learnable_without_group(labels_of(held_out.samples), groups_of(held_out.samples))
     suspects = [
         Suspect(
             **dict(_photo(everything[sample.example])),
             suggested=model.classes[shares.argmax()],
             suspicion=shares.max() - shares[sample.label],
         )
-        for sample, shares, scored in zip(evidence.samples, probabilities, fair, strict=True)
+        for sample, shares, scored in zip(held_out.samples, probabilities, fair, strict=True)
         if scored and shares.argmax() != sample.label
     ]
     return model, sorted(suspects, key=lambda suspect: -suspect.suspicion)

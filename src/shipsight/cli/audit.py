@@ -4,9 +4,9 @@ from typing import Annotated
 from typer import Option
 
 import shipsight
+from shipsight.auditing.results import Audit, LabelledPhoto
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, say, table
-from shipsight.core.results import Audit, LabelledPhoto
 from shipsight.core.words import confidence, flag, place, some
 
 _LINES = 10

@@ -6,8 +6,8 @@ from typer import Option
 import shipsight
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, say, table
-from shipsight.core.results import Comparison, Evaluation
 from shipsight.core.words import count, percent, points, some, span
+from shipsight.evaluation.results import Comparison, Evaluation
 
 _MATRIX_CLASSES = 20
 _CONFUSIONS = 15

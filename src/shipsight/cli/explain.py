@@ -7,8 +7,9 @@ import shipsight
 from shipsight.cli import options
 from shipsight.cli.predict import check_photos, show_predictions
 from shipsight.cli.show import finish, say
+from shipsight.core.errors import Unreadable
 from shipsight.core.outputs import check_folder
-from shipsight.core.results import Unreadable
+from shipsight.core.progress import Progress
 
 
 def explain(
@@ -22,10 +23,12 @@ def explain(
     device: options.Device = "auto",
 ) -> None:
     """Show what each answer rests on."""
+    from shipsight.explanation.explain import explain_images
+
     check_photos(paths)
     check_folder(out, "explain")
     recognizer = shipsight.load(model, device=device)
-    made = recognizer.stream_explanations(paths, data, images, out, progress=True)
+    made = explain_images(recognizer.model, paths, data, images, out, Progress(True))
     answers = [item if isinstance(item, Unreadable) else item.prediction for item in made]
     show_predictions(answers, recognizer.classes)
     say(f"Open {out / 'index.html'}.")

@@ -6,11 +6,11 @@ from typer import Argument, Option
 import shipsight
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, say, table
-from shipsight.core.onnx_files import ONNX_SIGNATURE
 from shipsight.core.outputs import check_destination, write_whole
 from shipsight.core.progress import Progress
-from shipsight.core.results import ExportReport
 from shipsight.core.words import count, percent
+from shipsight.export.results import ExportReport
+from shipsight.runtime.onnx_runtime import ONNX_SIGNATURE
 
 Onnx = Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")]
 
@@ -59,7 +59,7 @@ def detector(
     name: Annotated[str | None, Argument(metavar="[NAME]", help="A transformers model's name or folder.")] = None,
 ) -> None:
     """Write the vessel detector as an ONNX file, for a device with no torch or no network."""
-    from shipsight.detect.detector import Detector
+    from shipsight.detection.detector import Detector
 
     check_destination(out, ONNX_SIGNATURE, "export")
     write_whole(out, Detector(name, Progress(True)).path.read_bytes())

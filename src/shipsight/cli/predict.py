@@ -8,12 +8,13 @@ from typer import Option
 import shipsight
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, padded, say
-from shipsight.core.errors import ShipsightError
+from shipsight.core.errors import ShipsightError, Unreadable
 from shipsight.core.files import images_under
 from shipsight.core.progress import Progress
-from shipsight.core.results import UNKNOWN_REASONS, Prediction, Scene, Unreadable
-from shipsight.core.sheets import csv_line
 from shipsight.core.words import confidence, flag, place, some
+from shipsight.data.sheets import csv_line
+from shipsight.inference.answers import Prediction, Scene
+from shipsight.model.calibration import UNKNOWN_REASONS
 
 Answers = Iterable[Prediction | Unreadable]
 

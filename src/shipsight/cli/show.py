@@ -7,8 +7,8 @@ import typer
 from pydantic import BaseModel
 from rich.cells import cell_len
 
+from shipsight.core.errors import Unreadable
 from shipsight.core.progress import Progress
-from shipsight.core.results import Unreadable
 from shipsight.core.words import count, printable
 
 _UNREADABLE_LINES = 20

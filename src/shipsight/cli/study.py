@@ -83,6 +83,8 @@ def study(
                 for arm in result.arms
             ],
         )
+        for note in result.notes:
+            say(note)
         say(f"Open {out / 'index.html'}.")
     finish(result.unreadable)
     if any(arm.error for arm in result.arms):

@@ -8,10 +8,11 @@ from shipsight.cli import options
 from shipsight.cli.settings import read_settings
 from shipsight.cli.show import as_json, finish, say, table
 from shipsight.core.errors import ShipsightError
-from shipsight.core.metadata import DEFAULT_METHOD, DEFAULT_UNKNOWN_RATE
 from shipsight.core.parallel import is_first_process
-from shipsight.core.results import TrainingReport
 from shipsight.core.words import count, duration, percent, some, span
+from shipsight.model.calibration import DEFAULT_UNKNOWN_RATE
+from shipsight.model.metadata import DEFAULT_METHOD
+from shipsight.model.report import TrainingReport
 
 _WEAKEST = 5
 

@@ -1,1 +1,1 @@
-"""Image decoding, results, metadata, metrics and errors. Nothing here imports torch."""
+"""Plumbing: images, boxes, files, downloads, threads, progress and errors."""

@@ -1,9 +1,6 @@
 """The errors that users can cause, each with a one-line message."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 
 class ShipsightError(Exception):
@@ -20,9 +17,16 @@ def first_line(error: BaseException) -> str:
     return text.strip().partition("\n")[0] or type(error).__name__
 
 
-def first_invalid(error: "ValidationError") -> str:
+def first_invalid(error: ValidationError) -> str:
     """The first fault that pydantic found, with its place."""
     fault = error.errors()[0]
     place = ".".join(map(str, fault["loc"]))
     message = fault["msg"].removeprefix("Value error, ")
     return f"{place}: {message}" if place else message
+
+
+class Unreadable(BaseModel):
+    """Stands in for the result of an image that can't be read."""
+
+    path: str | None
+    error: str

@@ -1,4 +1,4 @@
-"""Walking folders and reading text."""
+"""Finding files and reading text."""
 
 import os
 import tomllib
@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
+
+import platformdirs
 
 from shipsight.core.errors import ShipsightError
 
@@ -102,3 +104,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ShipsightError(f"{path} is not valid TOML: {error}") from None
+
+
+def cache_folder() -> Path:
+    """Where shipsight keeps what it can make again."""
+    return Path(os.environ.get("SHIPSIGHT_CACHE") or platformdirs.user_cache_dir("shipsight"))

@@ -1,13 +1,11 @@
 """Pretrained files, from this machine's Hugging Face cache or from the hub."""
 
 import errno
-import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-
-import platformdirs
 
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.progress import Progress
@@ -58,20 +56,21 @@ def fetch(repository: str, files: Sequence[str], option: str) -> Path:
             get_hf_file_metadata(hf_hub_url(repository, files[0], revision=revision))
             return folder(offline=False)
         except Exception as error:  # The client passes on its HTTP library's errors, which differ between releases.
-            if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
-                raise ShipsightError(f"can't write {constants.HF_HUB_CACHE}: {first_line(error)}") from None
-            status = getattr(getattr(error, "response", None), "status_code", None)
+            status, cause = getattr(getattr(error, "response", None), "status_code", None), first_line(error)
+            if _is_disk_fault(error):
+                raise ShipsightError(f"can't write {constants.HF_HUB_CACHE}: {cause}") from None
         if status not in _BUSY_STATUSES or pause is None:
             break
         announce(f"The hub is busy (status {status}). Trying again in {pause} s.")
         time.sleep(pause)
     addresses = (f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{name}" for name in files)
     raise ShipsightError(
-        f"{repository} is not on this machine and could not be downloaded{f' (status {status})' if status else ''}; "
+        f"{repository} is not on this machine and could not be downloaded ({f'status {status}' if status else cause}); "
         f"fetch {', '.join(addresses)} elsewhere and pass {'them' if files[1:] else 'it'} with {option}"
     )
 
 
-def cache_folder() -> Path:
-    """Where shipsight keeps what it can make again."""
-    return Path(os.environ.get("SHIPSIGHT_CACHE") or platformdirs.user_cache_dir("shipsight"))
+def _is_disk_fault(error: Exception) -> bool:
+    # The client's native downloader gives the system's error only as text.
+    native = re.search(r"\(os error (\d+)\)", str(error))
+    return (int(native[1]) if native else getattr(error, "errno", None)) in _DISK_FAULTS

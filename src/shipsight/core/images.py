@@ -1,18 +1,20 @@
 """The one image loader: any file, PIL image or array in, upright 8-bit RGB out."""
 
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from shipsight.core.errors import ImageError, first_line
+from shipsight.core.boxes import Box
+from shipsight.core.errors import ImageError, Unreadable, first_line
 from shipsight.core.files import StrPath
 
 with suppress(ImportError):
@@ -21,7 +23,6 @@ with suppress(ImportError):
     pillow_heif.register_heif_opener()
 
 ImageSource = StrPath | BinaryIO | Image.Image | np.ndarray
-Box = tuple[float, float, float, float]
 
 MAX_PIXELS = 160_000_000
 # Larger pictures are halved until the long side is under twice this. The zoom gains nothing from more.
@@ -33,6 +34,17 @@ _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
 # MAX_PIXELS is our guard; Pillow's warning starts lower, at sizes that real cameras make.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
+
+
+class Crop(NamedTuple):
+    """A picture that is yet to be decoded, or one region of it."""
+
+    source: ImageSource
+    region: Box | None = None  # in the upright picture's pixels
+
+    @property
+    def path(self) -> str | None:
+        return os.fspath(self.source) if isinstance(self.source, str | PathLike) else None
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,13 @@ def load_photo(source: ImageSource, box: Box | None = None, side: int = WORKING_
     x0, y0, x1, y1 = (edge / drafted for edge in region)
     cut = (int(x0), int(y0), min(math.ceil(x1), upright.width), min(math.ceil(y1), upright.height))
     return Photo(np.array(upright.reduce(max(1, shrink // drafted), cut)), region, exif)
+
+
+def decode(crop: Crop, side: int) -> Photo | Unreadable:
+    try:
+        return load_photo(*crop, side)
+    except ImageError as error:
+        return Unreadable(path=crop.path, error=str(error))
 
 
 def image_size(path: Path) -> tuple[int, int]:

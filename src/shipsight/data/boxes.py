@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shipsight.core.errors import ShipsightError
-from shipsight.core.results import Unreadable
+from shipsight.core.errors import ShipsightError, Unreadable
 from shipsight.core.words import count
 from shipsight.data.examples import Dataset, Example
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from shipsight.core.images import Box
-from shipsight.core.results import Unreadable
+from shipsight.core.boxes import Box
+from shipsight.core.errors import Unreadable
+from shipsight.core.images import Crop
 
 Split = Literal["train", "val", "test"]
 
@@ -44,6 +45,10 @@ class Example:
         x0, y0, x1, y1 = self.box
         across, down = self.margin * (x1 - x0), self.margin * (y1 - y0)
         return x0 - across, y0 - down, x1 + across, y1 + down
+
+    @property
+    def crop(self) -> Crop:
+        return Crop(self.path, self.region)
 
 
 @dataclass

@@ -8,11 +8,10 @@ from datetime import datetime
 import numpy as np
 from PIL import ExifTags, Image
 
-from shipsight.core.errors import ImageError, ShipsightError
+from shipsight.core.errors import ImageError, ShipsightError, Unreadable
 from shipsight.core.images import load_photo
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
-from shipsight.core.results import Unreadable
 from shipsight.data.examples import Dataset, Example
 
 THUMBNAIL_SIDE = 32

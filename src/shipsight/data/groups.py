@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -43,13 +44,34 @@ def find_copies(fingerprints: list[Fingerprint]) -> list[Pair]:
     ]
 
 
-def assign_groups(examples: list[Example], fingerprints: list[Fingerprint], copies: list[Pair]) -> np.ndarray:
-    """A group number for each example."""
-    return with_named_groups(examples, assign_bursts(examples, fingerprints, copies))
+@dataclass(frozen=True)
+class Grouping:
+    """Which examples belong together. Each array has a number for each example."""
+
+    copies: list[Pair]
+    bursts: np.ndarray  # shared by copies, boxes of one photo, and shots of one moment
+    groups: np.ndarray  # the bursts, joined by the groups that the user named
+
+    @classmethod
+    def of(cls, examples: list[Example], fingerprints: list[Fingerprint]) -> "Grouping":
+        copies = find_copies(fingerprints)
+        bursts = _assign_bursts(examples, fingerprints, copies)
+        links = [*_sharing(bursts.tolist()), *_sharing(example.group for example in examples)]
+        return cls(copies, bursts, components(links, len(examples)))
 
 
-def assign_bursts(examples: list[Example], fingerprints: list[Fingerprint], copies: list[Pair]) -> np.ndarray:
-    """A number that examples share if they are copies, boxes of one photo, or shots of one moment."""
+def content_order(examples: list[Example], fingerprints: list[Fingerprint]) -> list[int]:
+    """Positions in an order that neither file names nor the order of listing can change."""
+    return sorted(range(len(examples)), key=lambda at: (fingerprints[at].digest, examples[at].label))
+
+
+def renumbered(keys: np.ndarray) -> list[int]:
+    """From 0, in order of first appearance."""
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys.tolist()]
+
+
+def _assign_bursts(examples: list[Example], fingerprints: list[Fingerprint], copies: list[Pair]) -> np.ndarray:
     pairs = [
         *copies,
         *_sharing(example.path for example in examples),
@@ -60,13 +82,9 @@ def assign_bursts(examples: list[Example], fingerprints: list[Fingerprint], copi
     return components(pairs, len(examples))
 
 
-def with_named_groups(examples: list[Example], bursts: np.ndarray) -> np.ndarray:
-    return components([*_sharing(bursts.tolist()), *_sharing(example.group for example in examples)], len(examples))
-
-
-def describe_overlaps(examples: list[Example], copies: list[Pair], groups: np.ndarray) -> list[str]:
+def describe_overlaps(examples: list[Example], grouping: Grouping) -> list[str]:
     """Notes on photos under two labels, and on groups that the user's own split separates."""
-    notes = []
+    notes, copies, groups = [], grouping.copies, grouping.groups
     if grouped := len(examples) - len(np.unique(groups)):
         notes.append(
             f"Kept {count(grouped, 'example')} with the copy, burst, photo or named group that each belongs to."

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from shipsight.core.boxes import Box
 from shipsight.core.errors import ImageError, ShipsightError, first_line
 from shipsight.core.files import read_text
-from shipsight.core.images import Box, image_size
+from shipsight.core.images import image_size
 from shipsight.core.words import count
 from shipsight.data.examples import Dataset, Example, Split
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import read_text
 from shipsight.core.outputs import append_whole, write_whole
-from shipsight.core.sheets import csv_line, from_cell
+from shipsight.data.sheets import csv_line, from_cell
 
 Row = dict[str, str]
 

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from shipsight.core.errors import ShipsightError, first_line
+from shipsight.core.errors import ShipsightError, Unreadable, first_line
 from shipsight.core.files import is_image_name, locate, read_bytes, read_text
-from shipsight.core.results import Unreadable
-from shipsight.core.sheets import from_cell
 from shipsight.core.words import count, some
 from shipsight.data.boxes import BoxCollector
 from shipsight.data.examples import Dataset, Example, Split, split_named
+from shipsight.data.sheets import from_cell
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 

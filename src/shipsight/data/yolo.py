@@ -8,10 +8,9 @@ from typing import Any
 
 import yaml
 
-from shipsight.core.errors import ImageError, ShipsightError, first_line
+from shipsight.core.errors import ImageError, ShipsightError, Unreadable, first_line
 from shipsight.core.files import children, images_under, read_bytes, read_text
 from shipsight.core.images import image_size
-from shipsight.core.results import Unreadable
 from shipsight.data.boxes import BoxCollector, numbers
 from shipsight.data.examples import Dataset, Example, Split, split_named
 

@@ -5,15 +5,17 @@ from typing import Any, Literal, TypeVar
 
 from torch import nn
 
+from shipsight.fitting.gradient.stages import Stage
+from shipsight.fitting.held_out import HeldOutOutputs
+from shipsight.fitting.job import Job
+from shipsight.fitting.pretrained import Weights
+from shipsight.fitting.settings import ConvolutionalConfig, GradientConfig
 from shipsight.methods.method import Method
-from shipsight.nn.backbones import build_backbone
-from shipsight.nn.classifier import Body, Classifier, ScoringBody
-from shipsight.nn.head import Head
-from shipsight.nn.trunk import Trunk
-from shipsight.training.job import Evidence, Job
-from shipsight.training.pretrained import Weights
-from shipsight.training.settings import ConvolutionalConfig, GradientConfig
-from shipsight.training.stages import Stage
+from shipsight.nn.encoders.backbones import build_backbone
+from shipsight.nn.encoders.body import Body, ScoringBody
+from shipsight.nn.encoders.trunk import Trunk
+from shipsight.nn.heads import Head
+from shipsight.nn.networks.classifier import Classifier
 
 Settings = TypeVar("Settings", bound=GradientConfig)
 Stages = Callable[[Classifier, Settings, Job], list[Stage]]
@@ -46,10 +48,12 @@ def gradient_method(
             built, Head(built.width, classes, settings.loss, settings.margin, settings.scale), settings.size, base
         )
 
-    def fit(network: Classifier, settings: Settings, job: Job) -> Evidence:
-        from shipsight.training.loop import Trainer  # Predicting shouldn't wait for accelerate to import.
+    def fit(network: Classifier, settings: Settings, job: Job) -> HeldOutOutputs:
+        # Predicting shouldn't wait for accelerate to import.
+        from shipsight.fitting.gradient.loop import Trainer
+        from shipsight.fitting.gradient.plan import Plan
 
-        return Trainer(network, settings, job, stages(network, settings, job)).run()
+        return Trainer(Plan(network, settings, job, stages(network, settings, job))).run()
 
     return Method(name, summary, config, network, fit)
 

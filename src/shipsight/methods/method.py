@@ -8,10 +8,11 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 
 from shipsight.core.errors import ShipsightError, first_invalid
-from shipsight.nn.network import Network
-from shipsight.training.job import Evidence, Job
-from shipsight.training.pretrained import Weights
-from shipsight.training.settings import Config
+from shipsight.fitting.held_out import HeldOutOutputs
+from shipsight.fitting.job import Job
+from shipsight.fitting.pretrained import Weights
+from shipsight.fitting.settings import Config
+from shipsight.nn.networks.base import Network
 
 Settings = TypeVar("Settings", bound=Config)
 Net = TypeVar("Net", bound=Network)
@@ -23,7 +24,7 @@ class Method(Generic[Settings, Net]):
     summary: str
     config: type[Settings]
     network: Callable[[Settings, int, Weights], Net]  # from the settings and the number of classes
-    fit: Callable[[Net, Settings, Job], Evidence]
+    fit: Callable[[Net, Settings, Job], HeldOutOutputs]
 
     def configure(self, settings: Mapping[str, Any]) -> Settings:
         for key in settings.keys() - self.config.model_fields.keys():

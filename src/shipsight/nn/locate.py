@@ -3,16 +3,13 @@
 import torch
 from torch import Tensor
 
+from shipsight.nn.patches import whole_frames
+
 # The third strongest of some 270 cells is their 99th percentile.
 _PEAK_RANK = 3
 _THRESHOLD, _SOFTNESS, _GROWTH_STEPS = 0.45, 0.2, 30
 # Between these shares of the picture, a box opens out to the whole frame.
 _SMALL, _LARGE = 0.2, 0.6
-
-
-def centrality(cells: Tensor) -> Tensor:
-    """1 at the centre, falling to 0 at the frame: a boat that the frame cuts off is seldom the subject."""
-    return (torch.pi * (cells[..., :2] + cells[..., 2:]) / 2).sin().prod(-1)
 
 
 def attention_box(attention: Tensor, prior: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
@@ -42,7 +39,7 @@ def attention_box(attention: Tensor, prior: Tensor, rows: Tensor, columns: Tenso
     return torch.stack([x0, y0, x1, y1])
 
 
-def opened_out(boxes: Tensor, frame: Tensor) -> Tensor:
+def opened_out(boxes: Tensor) -> Tensor:
     """On a large subject, attention marks only parts, and there is little background to lose by keeping it all."""
     area = (boxes[:, 2:] - boxes[:, :2]).prod(1, keepdim=True)
-    return boxes + (frame - boxes) * ((area - _SMALL) / (_LARGE - _SMALL)).clamp(0, 1)
+    return boxes + (whole_frames([boxes]) - boxes) * ((area - _SMALL) / (_LARGE - _SMALL)).clamp(0, 1)

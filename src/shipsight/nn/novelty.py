@@ -12,31 +12,33 @@ NOISE = 0.03
 
 class Unexplained(NamedTuple):
     variance: Tensor  # of the whole embedding's direction
-    distance: Tensor  # of the gist, from the space that the training photos' gists span
-    cosine: Tensor  # of the gist with their mean
+    distance: Tensor  # of the generic features, from the space that the training photos' span
+    cosine: Tensor  # of the generic features with their mean
 
 
 class Novelty(nn.Module):
     centre: Tensor
     memory: Tensor
     inverse: Tensor
-    gist: Tensor
+    generic: Tensor
     basis: Tensor
 
-    def __init__(self, centre: Tensor, memory: Tensor, inverse: Tensor, gist: Tensor, basis: Tensor) -> None:
+    def __init__(self, centre: Tensor, memory: Tensor, inverse: Tensor, generic: Tensor, basis: Tensor) -> None:
         super().__init__()
         self.register_buffer("centre", centre)
         self.register_buffer("memory", memory)  # photos × width, centred and of unit length
         self.register_buffer("inverse", inverse)  # of their kernel plus noise
-        self.register_buffer("gist", gist)  # the positions of the features that distance is measured in
-        self.register_buffer("basis", basis)  # the gists' principal axes, each as long as the share that it explains
+        self.register_buffer("generic", generic)  # the positions of the features that distance is measured in
+        self.register_buffer("basis", basis)  # their principal axes, each as long as the share that it explains
 
     @classmethod
-    def remembering(cls, embeddings: Tensor, gist: slice = slice(None)) -> "Novelty":
+    def remembering(cls, embeddings: Tensor, generic: slice = slice(None)) -> "Novelty":
         centre = embeddings.float().mean(0)
-        centred, places = embeddings.float() - centre, torch.arange(len(centre))[gist].clone()
+        centred, places = embeddings.float() - centre, torch.arange(len(centre))[generic].clone()
         memory = F.normalize(centred, dim=1)
-        _, lengths, axes = torch.linalg.svd(centred[:, gist].double() / _spread(centred[:, gist]), full_matrices=False)
+        _, lengths, axes = torch.linalg.svd(
+            centred[:, generic].double() / _spread(centred[:, generic]), full_matrices=False
+        )
         basis = axes * (lengths / (lengths.square() + NOISE).sqrt())[:, None]
         return cls(centre, memory, _inverse_kernel(memory).float().contiguous(), places, basis.float().contiguous())
 
@@ -44,9 +46,9 @@ class Novelty(nn.Module):
         # The 1 is an intercept. Without it, the other centred photos would explain a left-out one exactly.
         similarity = self.similarity(embeddings) + 1
         variance = 2 - ((similarity @ self.inverse) * similarity).sum(1)
-        gists, middle = embeddings.float().index_select(1, self.gist), self.centre.index_select(0, self.gist)
-        explained = ((gists - middle) @ self.basis.T).square().sum(1)
-        distance = ((gists - middle).square().sum(1) - explained).clamp(min=0).sqrt()
+        features, middle = embeddings.float().index_select(1, self.generic), self.centre.index_select(0, self.generic)
+        explained = ((features - middle) @ self.basis.T).square().sum(1)
+        distance = ((features - middle).square().sum(1) - explained).clamp(min=0).sqrt()
         return Unexplained(variance, distance, self._cosine(embeddings))
 
     def similarity(self, embeddings: Tensor) -> Tensor:
@@ -60,14 +62,14 @@ class Novelty(nn.Module):
         """The same, had no photo of each embedding's group been among the `remembered` embeddings."""
         directions = F.normalize(embeddings.float() - self.centre, dim=1)
         variance = _variance_without_own_group(directions, groups, self.memory, remembered_groups)
-        gists, known = ((part.float() - self.centre)[:, self.gist] for part in (embeddings, remembered))
+        features, known = ((part.float() - self.centre)[:, self.generic] for part in (embeddings, remembered))
         spread = _spread(known)
-        residual = _variance_without_own_group(gists / spread, groups, known / spread, remembered_groups)
+        residual = _variance_without_own_group(features / spread, groups, known / spread, remembered_groups)
         return Unexplained(variance, spread * residual.clamp(min=0).sqrt(), self._cosine(embeddings))
 
     def _cosine(self, embeddings: Tensor) -> Tensor:
-        gists, middle = (part.float().index_select(1, self.gist) for part in (embeddings, self.centre[None]))
-        return (F.normalize(gists, dim=1) * F.normalize(middle, dim=1)).sum(1)
+        features, middle = (part.float().index_select(1, self.generic) for part in (embeddings, self.centre[None]))
+        return (F.normalize(features, dim=1) * F.normalize(middle, dim=1)).sum(1)
 
 
 def _spread(centred: Tensor) -> float:

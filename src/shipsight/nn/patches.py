@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import roi_align
 
+from shipsight.core.boxes import WHOLE_FRAME
+
 
 def grid_for(aspect: Tensor, patches: int) -> tuple[Tensor, Tensor]:
     """The rows and columns of near-square cells that fill a box of this width over height."""
@@ -36,6 +38,10 @@ def cut(picture: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
 def planar(image: Tensor) -> Tensor:
     """height × width × 3 in, 3 × height × width of floats out."""
     return image.permute(2, 0, 1).contiguous().float()
+
+
+def whole_frames(pictures: list[Tensor]) -> Tensor:
+    return torch.tensor(WHOLE_FRAME, device=pictures[0].device).expand(len(pictures), 4)
 
 
 def size_of(picture: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shipsight.nn.network import full_precision
+from shipsight.nn.precision import full_precision
 
 
 def matrix_root(matrices: Tensor, steps: int = 6) -> Tensor:
@@ -50,6 +50,24 @@ class CovariancePooling(nn.Module):
         values, vectors = torch.linalg.eigh(moment - mean.mT @ mean)
         kept = slice(-self.axes.shape[-1], None)
         self.axes.copy_(vectors[..., kept] / values[:, None, kept].clamp(min=1e-6) ** whitening)
+
+
+class TokenPooling(nn.Module):
+    """One transformer's features: its patches' covariance, and its summary if that is given a weight."""
+
+    scale: Tensor
+
+    def __init__(self, taps: int, width: int, axes: int, summary_weight: float = 0) -> None:
+        super().__init__()
+        self.covariance, self.summary_weight = CovariancePooling(taps, width, axes), summary_weight
+        self.out_features = self.covariance.out_features + (width if summary_weight else 0)
+        self.register_buffer("scale", torch.ones(()))  # beside other encoders' features
+
+    def forward(self, tokens: Tensor, weights: Tensor, summary: Tensor) -> Tensor:
+        parts = [self.covariance(tokens.float(), weights)]
+        if self.summary_weight:
+            parts.append(self.summary_weight * summary)
+        return self.scale * torch.cat(parts, dim=1)
 
 
 def bilinear_pool(first: Tensor, second: Tensor) -> Tensor:

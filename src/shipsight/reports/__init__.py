@@ -1,1 +1,1 @@
-"""Self-contained HTML pages."""
+"""What every HTML page shares: templates and pictures."""

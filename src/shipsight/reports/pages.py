@@ -6,12 +6,12 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shipsight.core.errors import ImageError
-from shipsight.core.images import Box, load_photo
+from shipsight.core.images import Crop, load_photo
 from shipsight.core.outputs import check_destination, write_whole
 from shipsight.core.parallel import map_ahead
-from shipsight.core.pictures import data_address, fitted
 from shipsight.core.progress import Progress
 from shipsight.core.words import confidence, count, duration, flag, percent, place, points, span
+from shipsight.reports.pictures import data_address, fitted
 
 _SIGNATURE = b"<!-- shipsight -->"
 
@@ -40,11 +40,11 @@ def write_page(path: Path, template: str, **values: object) -> None:
     write_whole(path, render(template, **values))
 
 
-def thumbnails(cuts: Sequence[tuple[Path, Box | None]], progress: Progress, side: int = 260) -> list[str]:
-    def thumbnail(cut: tuple[Path, Box | None]) -> str:
+def thumbnails(crops: Sequence[Crop], progress: Progress, side: int = 260) -> list[str]:
+    def thumbnail(crop: Crop) -> str:
         try:
-            return data_address(fitted(load_photo(*cut, side).pixels, side))
+            return data_address(fitted(load_photo(*crop, side).pixels, side))
         except ImageError:  # It changed after it was checked; the page shows its name alone.
             return ""
 
-    return list(progress.track(map_ahead(thumbnail, cuts), "Making thumbnails", len(cuts)))
+    return list(progress.track(map_ahead(thumbnail, crops), "Making thumbnails", len(crops)))

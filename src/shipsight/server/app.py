@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,16 +9,17 @@ import uvicorn
 from fastapi import FastAPI, Request, UploadFile
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from shipsight.core.errors import ImageError, ShipsightError, first_line
+from shipsight.core.errors import ImageError, ShipsightError, Unreadable, first_line
 from shipsight.core.files import StrPath
-from shipsight.core.images import load_photo
-from shipsight.core.parallel import cores
-from shipsight.core.pictures import data_address
+from shipsight.core.images import Crop
 from shipsight.core.progress import Progress
-from shipsight.core.results import Prediction
-from shipsight.recognizer.recognizer import Recognizer
-from shipsight.reports.explanations import photo_and_evidence
+from shipsight.explanation.explain import explain
+from shipsight.explanation.page import photo_and_saliency
+from shipsight.inference.answers import Prediction
+from shipsight.inference.predict import answers
+from shipsight.recognizer import Recognizer
 from shipsight.reports.pages import render
+from shipsight.reports.pictures import data_address
 from shipsight.server.guard import MAX_UPLOAD_BYTES, Guard, is_loopback
 
 _LEAST_TOKEN = 16
@@ -43,24 +43,23 @@ def make_app(
     # FastAPI's own documentation pages load scripts from the internet.
     app = FastAPI(title="shipsight", docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token)
-    lanes = ThreadPoolExecutor(cores(), initializer=model.backend.keep_to_one_core)
-    threshold = model.metadata.calibration.threshold()
+    workers = model.model.runtime.batcher.workers()
     page = render("service", review=bool(review), most_bytes=MAX_UPLOAD_BYTES)
     if review:
         from shipsight.server.review import review_routes
 
-        app.include_router(review_routes(model, Path(review), Path(labels) if labels else None, Progress(progress)))
+        app.include_router(
+            review_routes(model.model, Path(review), Path(labels) if labels else None, Progress(progress))
+        )
 
-    def answer(file: BinaryIO, name: str | None, explain: bool) -> Served:
-        photo = load_photo(file, None, model.metadata.preprocessing.working_side)
-        if not explain:
-            (reading,) = model.backend.read([photo.pixels])
-            return Served(
-                **dict(model.prediction(reading, name, reading.box and photo.to_original(reading.box), threshold))
-            )
-        made = model.explanation(name, photo, alone=False)
-        boxed, evidence = map(data_address, photo_and_evidence(made, 560))
-        return Served(**dict(made.prediction), photo=boxed, map=evidence)
+    def answer(file: BinaryIO, name: str | None, explained: bool) -> Served:
+        (made,) = (explain if explained else answers)(model.model, [Crop(file)])
+        if isinstance(made, Unreadable):
+            raise ImageError(made.error)
+        if isinstance(made, Prediction):
+            return Served(**dict(made) | {"path": name})
+        boxed, saliency = map(data_address, photo_and_saliency(made, 560))
+        return Served(**dict(made.prediction) | {"path": name}, photo=boxed, map=saliency)
 
     refusals: dict[int | str, Any] = {
         401: {"description": "The token is missing or wrong"},
@@ -71,7 +70,7 @@ def make_app(
     @app.post("/predict", response_model_exclude_unset=True, responses=refusals)
     async def predict(file: UploadFile, explain: bool = False) -> Served:
         """Names the vessel in a photo. One that can't be read gets 422, with the cause."""
-        return await asyncio.wrap_future(lanes.submit(answer, file.file, file.filename, explain))
+        return await asyncio.wrap_future(workers.submit(answer, file.file, file.filename, explain))
 
     @app.get("/classes", responses={401: refusals[401]})
     async def classes() -> list[str]:

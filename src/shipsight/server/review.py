@@ -9,12 +9,12 @@ from pydantic import BaseModel, StringConstraints
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import images_under
 from shipsight.core.images import load_photo
-from shipsight.core.pictures import encoded, fitted
 from shipsight.core.progress import Progress
-from shipsight.core.results import UnknownReason
 from shipsight.data.labels import label_key
-from shipsight.data.proposals import ProposalTable
-from shipsight.recognizer.recognizer import Recognizer
+from shipsight.labelling.table import ProposalTable
+from shipsight.model.calibration import UnknownReason
+from shipsight.model.model import Model
+from shipsight.reports.pictures import encoded, fitted
 from shipsight.server.review_queue import Listed, identity_of, photos_to_review
 
 _PAGE, _SIDE = 200, 1200
@@ -51,7 +51,7 @@ class Saved(Tally):
     label: str
 
 
-def review_routes(model: Recognizer, folder: Path, labels: Path | None, progress: Progress) -> APIRouter:
+def review_routes(model: Model, folder: Path, labels: Path | None, progress: Progress) -> APIRouter:
     if not (folder.is_dir() and any(images_under(folder))):
         raise ShipsightError(f"found no photos in the folder {folder}")
     table = ProposalTable(labels or folder / "labels.csv")

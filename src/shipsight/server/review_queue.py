@@ -8,17 +8,15 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from shipsight.auditing.worth import propose
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import images_under
-from shipsight.core.hub import cache_folder
+from shipsight.core.files import cache_folder, images_under
 from shipsight.core.outputs import write_whole
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
-from shipsight.core.results import Proposal
 from shipsight.core.words import count
-from shipsight.data.proposals import ProposalTable
-from shipsight.recognizer.recognizer import Recognizer
+from shipsight.labelling.propose import propose
+from shipsight.labelling.table import Proposal, ProposalTable
+from shipsight.model.model import Model
 
 _CACHED = TypeAdapter(dict[str, Proposal])
 
@@ -29,7 +27,7 @@ class Listed:
     name: str  # in the table
     scored: Proposal | None
 
-    def proposal(self, model: Recognizer) -> Proposal | None:
+    def proposal(self, model: Model) -> Proposal | None:
         """A photo that had a label at start-up is scored only if that is taken back."""
         self.scored = self.scored or next(iter(propose(model, [self.path], Progress())[0]), None)
         return self.scored
@@ -42,7 +40,7 @@ def identity_of(path: Path) -> str | None:
     return None
 
 
-def photos_to_review(model: Recognizer, folder: Path, table: ProposalTable, progress: Progress) -> dict[str, Listed]:
+def photos_to_review(model: Model, folder: Path, table: ProposalTable, progress: Progress) -> dict[str, Listed]:
     """By identity, most useful first. Photos that the table lacks are added to it, and its own rows are left alone."""
     paths = list(dict.fromkeys(path.resolve() for path in images_under(folder)))
     identities = {path: identity or "" for path, identity in zip(paths, map_ahead(identity_of, paths), strict=True)}
@@ -63,7 +61,7 @@ def _rows_by_photo(table: ProposalTable) -> dict[Path, dict[str, str]]:
     return {table.photo(row).resolve(): row for row in sorted(table.rows(), key=lambda row: bool(row["label"]))}
 
 
-def _proposals(model: Recognizer, folder: Path, photos: dict[Path, str], progress: Progress) -> dict[Path, Proposal]:
+def _proposals(model: Model, folder: Path, photos: dict[Path, str], progress: Progress) -> dict[Path, Proposal]:
     """The table's may be another model's. This one's are cached, so that a restart scores only what is new."""
     key = hashlib.sha256(os.fsencode(folder.resolve()) + model.metadata.stored().encode()).hexdigest()[:24]
     cache, known = cache_folder() / "proposals" / f"{key}.json", {}

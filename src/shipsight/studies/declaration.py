@@ -1,5 +1,6 @@
 """What a study is: a question, and the arms that answer it. The built-in ones are the TOML files beside this."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shipsight.core.errors import ShipsightError, first_invalid
 from shipsight.core.files import StrPath, read_toml
-from shipsight.core.metadata import DEFAULT_METHOD
 from shipsight.methods import method_named
+from shipsight.model.metadata import DEFAULT_METHOD
 
 BUILT_IN = Path(__file__).parent / "declarations"
 
@@ -33,8 +34,8 @@ class Declaration(BaseModel):
 
 def read_declaration(
     name: StrPath, settings: Mapping[str, Any], methods: Sequence[str] = (), per_class: Sequence[int] = ()
-) -> Declaration:
-    """`settings` go to every arm whose method has them, and that doesn't set them itself."""
+) -> tuple[Declaration, list[str]]:
+    """`settings` go to every arm whose method can use them and that doesn't set them itself. Notes name the others."""
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
     path = built_in.get(str(name), Path(name))
     if not path.is_file():
@@ -56,19 +57,24 @@ def read_declaration(
         raise ShipsightError("--methods is for compare and sample-size, and --per-class for sample-size")
     if len({arm.name for arm in declaration.arms}) < len(declaration.arms):
         raise ShipsightError("two arms have the same name")
-    _share_out(settings, declaration.arms)
-    return declaration
+    return declaration, _share_out(settings, declaration.arms)
 
 
-def _share_out(settings: Mapping[str, Any], arms: list[Arm]) -> None:
-    unused = set(settings)
+def _share_out(settings: Mapping[str, Any], arms: list[Arm]) -> list[str]:
+    unused, unreached = set(settings), defaultdict(list)
     for arm in arms:
         method = method_named(arm.method)
         shared = {key: value for key, value in settings.items() if key in method.config.model_fields}
         if not method.config.suits(str(shared.get("backbone", ""))):
             shared.pop("backbone", None)
         unused -= set(shared)
+        for key in settings.keys() - (shared.keys() - arm.settings.keys()):
+            unreached[key].append(arm.name)
         arm.settings = shared | arm.settings
         method.configure(arm.settings)
     if unused:
         raise ShipsightError(f"no arm of this study can use that {', '.join(sorted(unused))}")
+    return [
+        f"{key} = {settings[key]} does not apply to arms that can't use it or set their own: {', '.join(names)}."
+        for key, names in sorted(unreached.items())
+    ]

@@ -9,7 +9,7 @@ from shipsight.core.progress import Progress
 from shipsight.core.words import count, some
 from shipsight.data.examples import Dataset, Example
 from shipsight.data.fingerprints import fingerprint_some
-from shipsight.data.groups import assign_groups, find_copies
+from shipsight.data.groups import Grouping, content_order, renumbered
 from shipsight.data.splits import balanced_sample, hold_out
 from shipsight.studies.declaration import Arm
 
@@ -28,14 +28,11 @@ class Pool:
     @classmethod
     def of(cls, dataset: Dataset, progress: Progress) -> "Pool":
         fingerprints = fingerprint_some(dataset, progress)
-        groups = assign_groups(dataset.examples, fingerprints, find_copies(fingerprints))
-        order = sorted(range(len(groups)), key=lambda at: (fingerprints[at].digest, dataset.examples[at].label))
-        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups[order].tolist()))}
-        examples = [replace(dataset.examples[at], group=str(numbers[groups[at]])) for at in order]
+        order = content_order(dataset.examples, fingerprints)
+        groups = renumbered(Grouping.of(dataset.examples, fingerprints).groups[order])
+        examples = [replace(dataset.examples[at], group=str(group)) for at, group in zip(order, groups, strict=True)]
         labels = np.unique([example.label for example in examples], return_inverse=True)[1]
-        return cls(
-            examples, [fingerprints[at].digest for at in order], labels, np.array([numbers[groups[at]] for at in order])
-        )
+        return cls(examples, [fingerprints[at].digest for at in order], labels, np.array(groups))
 
     @property
     def classes(self) -> list[str]:

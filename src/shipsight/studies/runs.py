@@ -12,19 +12,20 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from shipsight.core.errors import ShipsightError, first_line
-from shipsight.core.explanation import Explanation
 from shipsight.core.files import StrPath
-from shipsight.core.metrics import confusion_matrix, macro_accuracy
 from shipsight.core.outputs import file_name, write_whole
-from shipsight.core.pictures import data_address, fitted, with_map
 from shipsight.core.progress import Progress
-from shipsight.core.results import Prediction, Unreadable
 from shipsight.data.splits import balanced_sample
-from shipsight.recognizer.recognizer import Recognizer
-from shipsight.recognizer.train import train
+from shipsight.explanation.explain import explain
+from shipsight.explanation.results import Explanation
+from shipsight.fitting.gradient.checkpoint import Measurement
+from shipsight.inference.predict import classifications
+from shipsight.metrics import confusion_matrix, macro_accuracy
+from shipsight.model.model import Model
+from shipsight.reports.pictures import data_address, fitted, with_map
 from shipsight.studies.declaration import Arm
 from shipsight.studies.protocol import Pool, Split
-from shipsight.training.checkpoint import Measurement
+from shipsight.training.train import train
 
 _MAPPED_PHOTOS, _MAP_SIDE = 2, 300
 
@@ -105,18 +106,15 @@ class Trial:
         )
         began = time.perf_counter()
         examples = [self.pool.examples[at] for at in self.split.test]
-        answers = list(model.answers((example.path, example.region) for example in examples))
+        results = list(classifications(model.model, (example.crop for example in examples)))
         seconds, settings, log = time.perf_counter() - began, model.metadata.settings, Path(f"{path}.metrics.jsonl")
-        for answer in answers:
-            if isinstance(answer, Unreadable):
-                raise ShipsightError(f"{answer.path} changed during the study: {answer.error}")
         # A class that this arm never saw counts as missed, so that all arms are scored on the same classes.
         classes, labels, groups = (
             self.pool.classes,
             self.pool.labels[self.split.test],
             self.pool.groups[self.split.test],
         )
-        predicted = np.array([classes.index(answer.label) for answer in answers if isinstance(answer, Prediction)])
+        predicted = np.array([classes.index(model.classes[item.probabilities.argmax()]) for item in results])
         measured = {
             "backbone": settings["backbone"],
             "size": "×".join(map(str, settings.get("size", []))),
@@ -129,14 +127,14 @@ class Trial:
             "confusion_matrix": confusion_matrix(labels, predicted, len(classes)).tolist(),
             "tested": list(zip(labels.tolist(), groups.tolist(), (labels == predicted).tolist(), strict=True)),
             "history": list(map(Measurement.model_validate_json, log.read_text().splitlines())) if log.exists() else [],
-            "maps": [] if self.repeat else self._maps(model),
+            "maps": [] if self.repeat else self._maps(model.model),
         }
         return outcome.model_copy(update=measured)
 
-    def _maps(self, model: Recognizer) -> list[dict[str, str]]:
+    def _maps(self, model: Model) -> list[dict[str, str]]:
         few = self.split.test[balanced_sample(self.pool.labels[self.split.test], _MAPPED_PHOTOS)]
-        cuts = [(self.pool.examples[at].path, self.pool.examples[at].region) for at in few]
-        return [_pictures(item) for item in model.explanations(cuts) if isinstance(item, Explanation)]
+        crops = [self.pool.examples[at].crop for at in few]
+        return [_pictures(item) for item in explain(model, crops) if isinstance(item, Explanation)]
 
 
 def _pictures(item: Explanation) -> dict[str, str]:

@@ -9,16 +9,16 @@ from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
 from shipsight.core.outputs import check_folder, claim_folder, write_whole
 from shipsight.core.progress import Progress
-from shipsight.core.sheets import csv_bytes
+from shipsight.data.sheets import csv_bytes
 from shipsight.data.sources import Sources, read_sources
+from shipsight.fitting.gradient.checkpoint import Measurement
 from shipsight.reports.pages import write_page
+from shipsight.runtime.devices import choose_device
 from shipsight.studies.declaration import read_declaration
 from shipsight.studies.figures import FIGURES, draw_figures
 from shipsight.studies.protocol import Pool, describe, given_split, random_split
 from shipsight.studies.runs import Outcome, Trial
 from shipsight.studies.summary import ArmSummary, StudyResult, summarise
-from shipsight.training.checkpoint import Measurement
-from shipsight.training.devices import choose_device
 
 _IN_JSON_ONLY = {"classes", "confusion_matrix", "tested", "history", "maps"}
 
@@ -41,7 +41,7 @@ def study(
 ) -> StudyResult:
     """`name` is a built-in study or a TOML file. The same call again resumes, and several at once share the work."""
     folder, shown = Path(out), Progress(progress)
-    declaration = read_declaration(name, settings or {}, methods, per_class)
+    declaration, notes = read_declaration(name, settings or {}, methods, per_class)
     if repeats < 1:
         raise ShipsightError("a study needs at least one repeat")
     choose_device(device)
@@ -51,7 +51,7 @@ def study(
     seeds = range(seed, seed + repeats)
     splits = [given_split(pool, each) if own_split else random_split(pool.labels, pool.groups, each) for each in seeds]
     protocol = describe(pool, splits, own_split)
-    for note in [*dataset.notes, protocol]:
+    for note in [*dataset.notes, protocol, *notes]:
         shown.say(note)
     claim_folder(folder, "study")
 
@@ -65,7 +65,12 @@ def study(
     by_arm = {arm.name: [run for run in outcomes if run and run.arm == arm.name] for arm in declaration.arms}
     baseline, arms = summarise(by_arm)
     result = StudyResult(
-        question=declaration.question, protocol=protocol, baseline=baseline, arms=arms, unreadable=dataset.unreadable
+        question=declaration.question,
+        protocol=protocol,
+        notes=notes,
+        baseline=baseline,
+        arms=arms,
+        unreadable=dataset.unreadable,
     )
     _write(folder, result, by_arm)
     return result

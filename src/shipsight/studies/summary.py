@@ -4,8 +4,8 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
-from shipsight.core.metrics import Interval, Verdict, paired_change, verdict_on
-from shipsight.core.results import Unreadable
+from shipsight.core.errors import Unreadable
+from shipsight.metrics import Interval, Verdict, paired_change, verdict_on
 from shipsight.studies.runs import Outcome
 
 
@@ -33,6 +33,7 @@ class ArmSummary(BaseModel):
 class StudyResult(BaseModel):
     question: str
     protocol: str
+    notes: list[str]  # on shared settings that some arms did not get
     baseline: str | None  # the first arm that finished a run
     arms: list[ArmSummary]
     unreadable: list[Unreadable]
@@ -41,7 +42,7 @@ class StudyResult(BaseModel):
 def paired_difference(first: list[Outcome], second: list[Outcome]) -> tuple[float, Interval] | None:
     """Second less first, over the repeats that both finished.
 
-    Its interval joins two doubts: that other test photos would give another gap, and that other seeds would.
+    Its interval joins two sources of error: that other test photos would give another gap, and that other seeds would.
     """
     pairs = [(np.array(a.tested), np.array(b.tested)) for a in first for b in second if a.repeat == b.repeat]
     if not pairs:

@@ -1,1 +1,1 @@
-"""What fits a network to photos: closed-form fits, the gradient loop and their caches."""
+"""Data in, a calibrated model out."""

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from shipsight.core.outputs import writing
-from shipsight.core.pictures import BOX_COLOUR
 from shipsight.core.words import printable
+from shipsight.reports.pictures import BOX_COLOUR
 
 _UNKNOWN_COLOUR = (255, 190, 60)
 _TICK = Fraction(1, 1000)

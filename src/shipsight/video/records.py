@@ -9,15 +9,32 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from pydantic import BaseModel
 
-from shipsight.auditing.doubt import doubt
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.outputs import append_whole, write_whole
-from shipsight.core.pictures import encoded
-from shipsight.core.results import Prediction, Proposal, TrackRecord
-from shipsight.data.proposals import ProposalTable
 from shipsight.data.shared_table import SharedTable
+from shipsight.inference.answers import Prediction
+from shipsight.labelling.table import Proposal, ProposalTable
+from shipsight.labelling.uncertainty import uncertainty
+from shipsight.model.calibration import UnknownReason
+from shipsight.reports.pictures import encoded
 from shipsight.video.tracks import Track
+
+
+class TrackRecord(BaseModel):
+    track: int
+    first_seen: float  # seconds from the start
+    last_seen: float
+    label: str
+    confidence: float
+    unknown: bool
+    unknown_score: float
+    looks: int
+    crop: str
+    source: str
+    time: str | None  # when it was first seen, in UTC, for a live source
+    unknown_reason: UnknownReason | None = None
 
 
 class _Backlog:
@@ -56,7 +73,7 @@ class Records:
         assert track.number
         assert isinstance(track.crop, np.ndarray)
         crop = f"crops/track-{track.number:05}.jpg"
-        seen = self._started + timedelta(seconds=track.first_seen)
+        appeared = self._started + timedelta(seconds=track.first_seen)
         record = TrackRecord(
             track=track.number,
             first_seen=round(track.first_seen, 2),
@@ -68,7 +85,7 @@ class Records:
             looks=track.looks,
             crop=crop,
             source=self._source,
-            time=seen.isoformat(timespec="seconds") if self._live else None,
+            time=appeared.isoformat(timespec="seconds") if self._live else None,
             unknown_reason=answer.unknown_reason,
         )
         write_whole(self._folder / crop, encoded(Image.fromarray(track.crop), quality=95))
@@ -79,7 +96,7 @@ class Records:
                 proposed=answer.label,
                 confidence=answer.confidence,
                 unknown=answer.unknown,
-                worth=doubt(answer),
+                worth=uncertainty(answer),
                 group=f"{self._started:%Y%m%dT%H%M%S} track {track.number}",
             )
         )

@@ -6,15 +6,16 @@ import numpy as np
 import supervision
 from trackers import BIoU, BoTSORTTracker
 
-from shipsight.core.backend import Reading
-from shipsight.core.results import POOR_VIEWS, UnknownReason
-from shipsight.detect.detector import Detections
-from shipsight.detect.framing import overlaps, prominence
+from shipsight.core.boxes import overlaps
+from shipsight.detection.detector import Detections
+from shipsight.detection.framing import prominence
+from shipsight.inference.classification import Classification
+from shipsight.model.calibration import POOR_VIEWS, UnknownReason
 
 LEAST_SCORE = 0.3
 _SURE_SCORE, _STARTING_SCORE = 0.6, 0.9
 _HIDDEN_SECONDS, _MOORED_SECONDS = 4, 600
-_LEAST_SIGHTINGS = 3
+_LEAST_HITS = 3
 _SAME_BERTH = 0.5
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 30
 
@@ -26,7 +27,7 @@ class Track:
     last_seen: float = 0
     box: np.ndarray = field(default_factory=lambda: np.zeros(4))
     watched_at: float = 0  # when it was last seen, on a clock that stands still while a stream is down
-    sightings: int = 0
+    hits: int = 0  # detections that were matched to it
     number: int | None = None  # given once it has been seen often enough not to be a glint
     looks: int = 0
     crop: np.ndarray | None = None
@@ -50,20 +51,22 @@ class Track:
         pause = min(_FIRST_PAUSE * 2 ** min(self.looks - 1, 8), _LONGEST_PAUSE)
         return not self.looks or self.last_seen - self._looked_at >= pause or self.quality > 1.4 * self.crop_quality
 
-    def add_look(self, crop: np.ndarray, reading: Reading) -> None:
+    def add_look(self, crop: np.ndarray, result: Classification) -> None:
         self.looks, self._looked_at = self.looks + 1, self.last_seen
-        look = np.r_[1, reading.unknown_score, np.log(reading.probabilities.clip(min=1e-12))]
-        self._sums[reading.reason] = self._sums.get(reading.reason, 0) + self.quality * look
+        look = np.r_[1, result.unknown_score, np.log(result.probabilities.clip(min=1e-12))]
+        self._sums[result.reason] = self._sums.get(result.reason, 0) + self.quality * look
         if self.quality > self.crop_quality:
             self.crop, self.crop_quality = crop, self.quality
 
-    def pooled(self) -> Reading:
+    def pooled(self) -> Classification:
         """A mean and not a product: looks at one vessel share their errors, so many don't justify certainty."""
         # A vessel that came close is not held to how it looked as a speck.
         sums = {reason: part for reason, part in self._sums.items() if reason not in POOR_VIEWS} or self._sums
         total = np.sum(list(sums.values()), axis=0)
         shares = np.exp(total[2:] / total[0])
-        return Reading(shares / shares.sum(), total[1] / total[0], None, max(sums, key=lambda reason: sums[reason][0]))
+        return Classification(
+            shares / shares.sum(), total[1] / total[0], None, max(sums, key=lambda reason: sums[reason][0])
+        )
 
 
 class Tracks:
@@ -104,8 +107,8 @@ class Tracks:
             if identity not in self._by_id:
                 self._by_id[identity] = self._returned(box, set(ids)) or Track(now, box)
             track = self._by_id[identity]
-            track.last_seen, track.watched_at, track.box, track.sightings = now, self._watched, box, track.sightings + 1
-            if track.number is None and track.sightings >= _LEAST_SIGHTINGS:
+            track.last_seen, track.watched_at, track.box, track.hits = now, self._watched, box, track.hits + 1
+            if track.number is None and track.hits >= _LEAST_HITS:
                 track.number, self._next_number = self._next_number, self._next_number + 1
             in_view.append((track, int(place)))
         return sorted(in_view, key=lambda item: -prominence(item[0].box[None])[0])

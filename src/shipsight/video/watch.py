@@ -9,20 +9,23 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
+from shipsight.core.boxes import WHOLE_FRAME, Box
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
-from shipsight.core.images import Box, load_photo
+from shipsight.core.images import Crop
 from shipsight.core.outputs import check_folder, claim_folder
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
-from shipsight.core.results import Prediction, TrackRecord
 from shipsight.core.words import confidence, flag
-from shipsight.detect.detector import Detections, Detector
-from shipsight.detect.framing import framed
-from shipsight.recognizer.recognizer import Recognizer
+from shipsight.data.video import Segment, Source
+from shipsight.detection.detector import Detections, Detector
+from shipsight.detection.framing import framed
+from shipsight.inference.answers import Prediction
+from shipsight.inference.predict import classifications
+from shipsight.model.model import Model
+from shipsight.recognizer import Recognizer
 from shipsight.video.annotate import AnnotatedVideo, Mark
-from shipsight.video.records import Records
-from shipsight.video.source import Segment, Source
+from shipsight.video.records import Records, TrackRecord
 from shipsight.video.tracks import LEAST_SCORE, Track, Tracks
 
 _LOOKS_PER_FRAME = 3
@@ -66,10 +69,10 @@ def watch(
         stack.callback(source.stop.set)
 
         def answer(track: Track) -> Prediction:
-            return model.prediction(track.pooled(), None, None, threshold)
+            return track.pooled().prediction(model.metadata, threshold)
 
         def detect(segment: Segment) -> tuple[Segment, Detections]:
-            return segment, _find(finder, segment.pixels, region or (0, 0, 1, 1))
+            return segment, _find(finder, segment.pixels, region or WHOLE_FRAME)
 
         segments = source.segments(1 / rate, annotate)
         # Working ahead is quicker for a file, but would only add delay to a stream.
@@ -78,7 +81,7 @@ def watch(
         try:
             for segment, found in shown.track(detected, "Watching", math.ceil(length * rate) + 1 if length else None):
                 in_view = tracks.update(segment.time, found, segment.previews[-1][1])
-                _look(model, segment.pixels, found, in_view)
+                _look(model.model, segment.pixels, found, in_view)
                 if annotate:
                     named = [track for track, _ in in_view if track.looks]
                     film.add(segment.previews, {id(track): _mark(track, answer(track)) for track in named})
@@ -99,17 +102,14 @@ def _find(detector: Detector, pixels: np.ndarray, region: Box) -> Detections:
     return Detections((boxes * np.tile(part.shape[1::-1], 2) + (left, top, left, top)) / size, scores)
 
 
-def _look(model: Recognizer, pixels: np.ndarray, found: Detections, in_view: list[tuple[Track, int]]) -> None:
+def _look(model: Model, pixels: np.ndarray, found: Detections, in_view: list[tuple[Track, int]]) -> None:
     """Names the few tracks that most need it, so that a crowded harbour takes no longer than an empty one."""
     boxes = found.boxes[[place for _, place in in_view]]
     wanted = [(at, track) for at, (track, _) in enumerate(in_view) if track.wants_a_look()]
-    wanted = sorted(wanted, key=lambda item: (item[1].looks, -item[1].sightings))[:_LOOKS_PER_FRAME]
+    wanted = sorted(wanted, key=lambda item: (item[1].looks, -item[1].hits))[:_LOOKS_PER_FRAME]
     crops = [framed(pixels, boxes, at, model.metadata.framing) for at, _ in wanted]
-    readings = model.backend.run_over(
-        crops, lambda crop: load_photo(crop, None, model.metadata.preprocessing.working_side).pixels, model.backend.read
-    )
-    for (_, track), crop, reading in zip(wanted, crops, readings, strict=True):
-        track.add_look(crop, reading)
+    for (_, track), crop, result in zip(wanted, crops, classifications(model, map(Crop, crops)), strict=True):
+        track.add_look(crop, result)
 
 
 def _mark(track: Track, answer: Prediction) -> Mark:

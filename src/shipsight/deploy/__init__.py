@@ -1,1 +1,0 @@
-"""Gets a model ready for a small device: export, quantisation and distillation."""

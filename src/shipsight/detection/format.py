@@ -1,0 +1,4 @@
+"""What a detector's ONNX file takes, gives and says of itself."""
+
+OUTPUTS = ["boxes", "scores"]
+FINDS_KEY = "finds"  # in its metadata: a JSON list of what it looks for

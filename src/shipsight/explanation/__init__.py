@@ -1,0 +1,1 @@
+"""What an answer rests on: saliency, attention and similar training photos."""

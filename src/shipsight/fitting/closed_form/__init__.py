@@ -1,0 +1,1 @@
+"""Fits on a frozen encoder: cached features and ridge regression."""

@@ -1,0 +1,1 @@
+"""The one gradient loop, with its stages, samplers and checkpoints."""

@@ -1,0 +1,88 @@
+"""The table of proposed labels. `train` reads only its `label` column, which stays empty until a person fills it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from shipsight.core.errors import ShipsightError
+from shipsight.core.outputs import check_writable, writing
+from shipsight.data.shared_table import Row, SharedTable
+from shipsight.model.calibration import UnknownReason
+
+COLUMNS = ["path", "label", "group", "proposed", "confidence", "worth"]
+
+
+class Proposal(BaseModel):
+    path: str
+    proposed: str
+    confidence: float
+    unknown: bool
+    unknown_reason: UnknownReason | None = None
+    worth: float  # Higher is more worth a person's time.
+    group: str | None = None
+
+
+class ProposalTable:
+    """Every change starts from the file as it is now, under a lock, so nobody's edits are lost."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if path.suffix.lower() != ".csv":
+            raise ShipsightError(f"the table of labels must be a .csv file, not {path}")
+        check_writable(path)
+        self.rows()
+
+    def rows(self) -> list[Row]:
+        return list(self._read().rows.values())
+
+    def photo(self, row: Row) -> Path:
+        return self.path.parent / row["path"].replace("\\", "/")
+
+    def merge(self, proposals: Iterable[Proposal]) -> None:
+        """Adds new photos at the end, and renews the proposals for listed ones. Labels and groups stay as they are."""
+        with self._editing() as table:
+            listed = {self.photo(row).resolve(): number for number, row in table.rows.items()}
+            new = []
+            for proposal in proposals:
+                row, number = self._row(proposal), listed.get(Path(proposal.path).resolve())
+                if number is None:
+                    new.append(row)
+                else:
+                    table.set(number, {key: row[key] for key in ("proposed", "confidence", "worth")})
+            table.save(new)
+
+    def append(self, proposals: Iterable[Proposal]) -> None:
+        """For photos that can't be listed yet. The table's rows are not parsed."""
+        with self._editing() as table:
+            table.save(map(self._row, proposals))
+
+    def confirm(self, name: str, label: str, previous: str = "") -> None:
+        """Changes a photo's label, unless somebody has changed it from `previous`. An empty label takes it back."""
+        with self._editing() as table:
+            labels = {number: row["label"] for number, row in table.rows.items() if row["path"] == name}
+            if not labels:
+                raise ShipsightError(f"{name} is no longer listed in {self.path.name}, so nothing was saved")
+            present = max(labels.values())
+            if present not in (previous, label):
+                state = f"labelled '{present}'" if present else "unlabelled"
+                raise ShipsightError(f"{name} was {state} somewhere else in the meantime, and stays so")
+            for number in labels:
+                table.set(number, {"label": label})
+            table.save()
+
+    def _row(self, proposal: Proposal) -> Row:
+        name = Path(os.path.relpath(Path(proposal.path).resolve(), self.path.parent.resolve())).as_posix()
+        figures = f"{proposal.confidence:.3f}", f"{proposal.worth:.4f}"
+        return dict(zip(COLUMNS, (name, "", proposal.group or "", proposal.proposed, *figures), strict=True))
+
+    def _read(self) -> SharedTable:
+        return SharedTable(self.path, COLUMNS, "proposed labels")
+
+    @contextmanager
+    def _editing(self) -> Iterator[SharedTable]:
+        with writing(self.path), FileLock(self.path.with_name(f".{self.path.name}.lock")):
+            yield self._read()

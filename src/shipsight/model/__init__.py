@@ -1,0 +1,1 @@
+"""What a trained model consists of, and the files that hold it."""

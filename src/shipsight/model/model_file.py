@@ -1,0 +1,59 @@
+"""The model file: safetensors, with our metadata as JSON under one key."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from shipsight.core.errors import ShipsightError
+from shipsight.core.outputs import check_destination, write_whole
+from shipsight.data.fingerprints import SKETCH_WIDTH
+from shipsight.fitting.pretrained import Weights
+from shipsight.methods import method_named
+from shipsight.model.calibrated_network import CalibratedNetwork
+from shipsight.model.metadata import FORMAT_VERSION, METADATA_KEY, MODEL_SIGNATURE, Metadata
+from shipsight.model.migration import migrate
+from shipsight.model.model import Model
+from shipsight.model.training_photos import TrainingPhotos
+from shipsight.nn.novelty import Novelty
+from shipsight.runtime.devices import choose_device
+from shipsight.runtime.torch_runtime import TorchRuntime
+
+
+def write_model(path: Path, model: Model) -> None:
+    photos = model.training_photos
+    sketches = {"seen": torch.tensor(photos.sketches), "remembered": torch.tensor(photos.remembered)}
+    stored = {key: tensor.cpu().contiguous() for key, tensor in (model.network.state_dict() | sketches).items()}
+    check_destination(path, MODEL_SIGNATURE, "model")
+    write_whole(path, save(stored, {METADATA_KEY: model.metadata.stored()}))
+
+
+def read_model(path: Path, device: str) -> Model:
+    metadata, tensors = _read(path)
+    method = method_named(metadata.method)
+    config = method.configure(metadata.settings)
+    try:
+        tensors = migrate(tensors, metadata.method, metadata.format_version)
+        sketches = tensors.pop("seen"), tensors.pop("remembered", torch.empty(0))
+        photos = TrainingPhotos(*(part.view(-1, SKETCH_WIDTH).numpy() for part in sketches))
+        novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "generic", "basis")))
+        network = CalibratedNetwork(
+            method.network(config, len(metadata.classes), Weights()), novelty, metadata.calibration
+        )
+        network.load_state_dict(tensors)
+    except (KeyError, RuntimeError):
+        raise ShipsightError(f"{path} is damaged: its weights don't match its metadata") from None
+    metadata = metadata.model_copy(update={"format_version": FORMAT_VERSION})
+    return Model(metadata, TorchRuntime(network, choose_device(device)), photos)
+
+
+def _read(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = Metadata.from_stored(file.metadata()[METADATA_KEY], path)
+            # Copied, so that the model outlives changes to its file.
+            return metadata, {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+    except SafetensorError:
+        raise ShipsightError(f"{path} is truncated or damaged; copy it again") from None

@@ -1,0 +1,1 @@
+"""Pixels in, tokens or feature maps out."""

@@ -1,0 +1,1 @@
+"""Whole networks, composed of encoders, pooling and heads."""

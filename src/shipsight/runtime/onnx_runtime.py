@@ -1,0 +1,44 @@
+"""Runs an ONNX graph, without torch. Each call keeps to one core, and the batcher runs several side by side."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shipsight.core.errors import ShipsightError, first_line
+from shipsight.core.outputs import starts_with
+from shipsight.runtime.base import Arrays, Runtime
+from shipsight.runtime.batching import Batcher
+
+PRODUCER = "shipsight"
+# How protobuf writes the producer's name, which is the file's second field.
+ONNX_SIGNATURE = b"\x12" + bytes([len(PRODUCER)]) + PRODUCER.encode()
+
+
+class OnnxRuntime(Runtime):
+    def __init__(self, source: Path | bytes) -> None:
+        self._session, self.batcher = _open_session(source), Batcher()
+        self.inputs, self.outputs = (
+            {item.name: item for item in listed} for listed in (self._session.get_inputs(), self._session.get_outputs())
+        )
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def run(self, pictures: list[np.ndarray]) -> list[Arrays]:
+        return [dict(zip(self.outputs, self._session.run(None, {"image": pixels}), strict=True)) for pixels in pictures]
+
+
+def _open_session(source: Path | bytes) -> Any:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # For Windows, and for a program that loaded it before shipsight.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no base class.
+        if isinstance(source, bytes):
+            raise ShipsightError(f"ONNX Runtime can't run this graph: {first_line(error)}") from None
+        cause = (
+            "is truncated or damaged; copy it again" if starts_with(source, ONNX_SIGNATURE) else "is not an ONNX file"
+        )
+        raise ShipsightError(f"{source} {cause}") from None

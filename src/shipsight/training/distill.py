@@ -1,0 +1,110 @@
+"""Teaches the small network what a model makes of labelled photos and of unlabelled footage."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from shipsight.core.errors import ShipsightError, Unreadable
+from shipsight.core.files import StrPath, as_paths
+from shipsight.core.images import Crop
+from shipsight.core.progress import Progress
+from shipsight.core.words import count, some
+from shipsight.data.examples import Dataset, Example
+from shipsight.data.fingerprints import fingerprint_all
+from shipsight.data.sources import read_sources
+from shipsight.explanation.maps import as_map, extent_of
+from shipsight.fitting.job import Sample, TeacherOutput, groups_of
+from shipsight.inference.predict import Classified, classifications, classify
+from shipsight.methods.default.mobile import MOBILE
+from shipsight.model.model import Model
+from shipsight.nn.locate import opened_out
+from shipsight.recognizer import Recognizer
+from shipsight.training.footage import is_footage, unlabelled_examples
+from shipsight.training.run import Run
+from shipsight.training.samples import Samples, samples_from
+
+
+def distill(
+    teacher: Recognizer,
+    data: StrPath | Sequence[StrPath],
+    out: StrPath | None = None,
+    *,
+    unlabelled: StrPath | Sequence[StrPath] = (),
+    settings: Mapping[str, Any] | None = None,
+    detector: StrPath | None = None,
+    seed: int = 0,
+    images: StrPath | None = None,
+    weights: StrPath | None = None,
+    device: str = "auto",
+    progress: bool = False,
+) -> Recognizer:
+    """A video or a plain folder of photos in `data` counts as unlabelled, as does all of `unlabelled`."""
+    run = Run(MOBILE, settings or {}, out, seed, teacher.metadata.calibration.unknown_rate, weights, device, progress)
+    labelled = [path for path in as_paths(data) if not is_footage(path)]
+    footage = [path for path in as_paths(data) if path not in labelled] + as_paths(unlabelled)
+    if missing := [path for path in footage if not path.exists()]:
+        raise ShipsightError(f"{missing[0]}: no such file or folder")
+    dataset = read_sources(labelled, images, teacher.classes) if labelled else Dataset()
+    listed = {example.path.resolve() for example in dataset.examples}
+    if strange := sorted({example.label for example in dataset.examples} - set(teacher.classes)):
+        dataset.notes.append(f"Left out {some(strange)}, which the teacher doesn't know.")
+        dataset.examples = [example for example in dataset.examples if example.label not in strange]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        found = unlabelled_examples(footage, teacher.metadata.framing, detector, Path(scratch), run.progress)
+        dataset.examples += {item.path.resolve(): item for item in found if item.path.resolve() not in listed}.values()
+        outputs, pseudo_labelled = _ask(teacher.model, dataset, run.progress)
+        samples = samples_from(dataset, fingerprint_all(dataset, run.progress), teacher.classes)
+        if len({sample.label for sample in samples.train}) < 2:
+            raise ShipsightError("distilling needs photos of at least two of the teacher's classes")
+        taught = [
+            replace(item, teacher_output=outputs[item.example], pseudo_labelled=item.example in pseudo_labelled)
+            for item in samples.train
+        ]
+        marked = _marked_if_trained_on(teacher.model, taught + samples.val, samples)
+        samples = replace(samples, train=marked[: len(taught)], val=marked[len(taught) :])
+        student, _ = run.fit(dataset, samples, teacher.metadata.framing)
+    # What the teacher was trained on has reached the student too.
+    return run.finish(replace(student, training_photos=student.training_photos.joined(teacher.model.training_photos)))
+
+
+def _marked_if_trained_on(teacher: Model, listed: list[Sample], samples: Samples) -> list[Sample]:
+    new = teacher.training_photos.excludes([samples.fingerprints[item.digest] for item in listed], groups_of(listed))
+    return [replace(item, teacher_trained_on=not is_new) for item, is_new in zip(listed, new, strict=True)]
+
+
+def _ask(teacher: Model, dataset: Dataset, progress: Progress) -> tuple[dict[Example, TeacherOutput], set[Example]]:
+    """The teacher's output for each training example, and which it labelled. It drops those it calls unknown."""
+    training = [example for example in dataset.examples if example.split in (None, "train")]
+    # A teacher that gives no box of its own may still show where the subject is, in its saliency.
+    (probe,) = classifications(teacher, [Crop(np.zeros((64, 64, 3), np.uint8))])
+    results = classify(teacher, (example.crop for example in training), inspect=probe.box is None)
+    outputs, pseudo_labelled, unknown = {}, set(), 0
+    for example, item in zip(training, progress.track(results, "Asking the teacher", len(training)), strict=True):
+        if isinstance(item, Unreadable):
+            dataset.unreadable.append(item)
+        elif example.label:
+            outputs[example] = _teacher_output(item)
+        elif item.prediction.unknown:
+            unknown += 1
+        else:
+            example = replace(example, label=item.prediction.label)
+            outputs[example] = _teacher_output(item)
+            pseudo_labelled.add(example)
+    dataset.examples = [*outputs, *(example for example in dataset.examples if example.split in ("val", "test"))]
+    if pseudo_labelled or unknown:
+        labelled = count(len(pseudo_labelled), "unlabelled photo")
+        dataset.notes.append(f"The teacher labelled {labelled}, and left out {unknown} as unknown.")
+    if not outputs:
+        raise ShipsightError("there is no readable photo that the teacher recognises")
+    return outputs, pseudo_labelled
+
+
+def _teacher_output(item: Classified) -> TeacherOutput:
+    box = extent_of(as_map(item.outputs["saliency"])) if "saliency" in item.outputs else item.classification.box
+    return TeacherOutput(item.classification.probabilities, box and tuple(opened_out(torch.tensor([box]))[0].tolist()))

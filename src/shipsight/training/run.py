@@ -1,0 +1,117 @@
+"""One run of one method: fit, estimate, calibrate and save."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Generic
+
+import numpy as np
+import torch
+
+from shipsight.core.errors import Unreadable
+from shipsight.core.files import StrPath
+from shipsight.core.outputs import check_destination
+from shipsight.core.parallel import is_first_process
+from shipsight.core.progress import Progress
+from shipsight.data.examples import Dataset
+from shipsight.data.splits import balanced_sample
+from shipsight.detection.framing import usual_framing
+from shipsight.explanation.explain import explain
+from shipsight.fitting.held_out import HeldOutOutputs
+from shipsight.fitting.job import Job, Sample, labels_of
+from shipsight.fitting.pretrained import Pretrained
+from shipsight.methods.method import Method, Settings
+from shipsight.model.calibrated_network import CalibratedNetwork
+from shipsight.model.calibration import DEFAULT_UNKNOWN_RATE, check_rate
+from shipsight.model.metadata import MODEL_SIGNATURE, Framing, Metadata
+from shipsight.model.model import Model
+from shipsight.model.model_file import write_model
+from shipsight.model.training_photos import TrainingPhotos
+from shipsight.recognizer import Recognizer
+from shipsight.runtime.devices import choose_device
+from shipsight.runtime.torch_runtime import TorchRuntime
+from shipsight.training.calibration import calibrate, preprocessing_of
+from shipsight.training.estimate import estimate
+from shipsight.training.samples import Samples
+
+_FRAMING_PHOTOS = 8
+
+
+class Run(Generic[Settings]):
+    """Making one checks all that can be checked before the photos are read."""
+
+    def __init__(
+        self,
+        method: Method[Settings, Any],
+        settings: Mapping[str, Any],
+        out: StrPath | None = None,
+        seed: int = 0,
+        unknown_rate: float = DEFAULT_UNKNOWN_RATE,
+        weights: StrPath | None = None,
+        device: str = "auto",
+        progress: bool = False,
+    ) -> None:
+        self._start = time.perf_counter()
+        self._method, self._seed, self._unknown_rate = method, seed, check_rate(unknown_rate)
+        self.config = method.configure(settings)
+        self.device, self._weights = choose_device(device), Pretrained(Path(weights) if weights else None)
+        self._out = Path(out) if out is not None and is_first_process() else None
+        self._leftovers: list[Path] = []
+        self.progress = Progress(progress and is_first_process())
+        if self._out:
+            check_destination(self._out, MODEL_SIGNATURE, "model")
+
+    def fit(self, dataset: Dataset, samples: Samples, framing: Framing | None = None) -> tuple[Model, HeldOutOutputs]:
+        for note in dataset.notes:
+            self.progress.say(note)
+        job = Job(
+            samples.train,
+            samples.val,
+            samples.classes,
+            self._seed,
+            self.device,
+            self._weights,
+            self.progress,
+            self._out,
+            self._leftovers,
+            samples.score_all,
+        )
+        config = self.config.fitted_to(job)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self._seed)
+            network = self._method.network(config, len(job.classes), self._weights)
+            held_out = self._method.fit(network, config, job)
+
+        report = estimate(held_out, job.train, job.classes, self._method.name)
+        report.notes, report.unreadable = dataset.notes, dataset.unreadable
+        novelty, calibration = calibrate(held_out, job.train, network.generic, self._unknown_rate)
+        metadata = Metadata(
+            method=self._method.name,
+            settings=config.model_dump(mode="json"),
+            seed=self._seed,
+            classes=job.classes,
+            preprocessing=preprocessing_of(network),
+            calibration=calibration,
+            training=report,
+        )
+        runtime = TorchRuntime(CalibratedNetwork(network, novelty, calibration), self.device)
+        photos = TrainingPhotos(samples.sketches_of(job.train), samples.sketches_of(held_out.remembered))
+        framing = framing or _framing(Model(metadata, runtime, photos), job.train, held_out.boxes)
+        return Model(metadata.model_copy(update={"framing": framing}), runtime, photos), held_out
+
+    def finish(self, model: Model) -> Recognizer:
+        if self._out:
+            write_model(self._out, model)
+        for leftover in self._leftovers:
+            leftover.unlink(missing_ok=True)
+        report = model.metadata.training.model_copy(update={"seconds": time.perf_counter() - self._start})
+        return Recognizer(replace(model, metadata=model.metadata.model_copy(update={"training": report})), self._out)
+
+
+def _framing(model: Model, train: list[Sample], boxes: np.ndarray | None) -> Framing:
+    """A method that finds no box of its own still shows where the subject is, in its saliency."""
+    if boxes is None:
+        few = [train[at].example.crop for at in balanced_sample(labels_of(train), _FRAMING_PHOTOS)]
+        boxes = np.array([item.box for item in explain(model, few) if not isinstance(item, Unreadable)])
+    return usual_framing([sample.aspect for sample in train], boxes)
