@@ -13,6 +13,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 DECLARED = {*PROJECT["dependencies"], *EXTRAS["best"], *EXTRAS["heic"], *EXTRAS["video"]}
 # Where the way from an ONNX file to an answer would turn off towards torch, a download or an optional format.
 NOT_ON_A_DEVICE = {
+    "shipsight",
     "shipsight.detection.convert",
     "shipsight.export.export",
     "shipsight.model.calibrated_network",

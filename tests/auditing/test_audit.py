@@ -82,7 +82,7 @@ def test_train_never_learns_a_label_that_nobody_confirmed(run, model_path, drawi
 
 def test_a_copy_of_a_listed_or_taught_photo_is_worth_little(model, drawings, tmp_path):
     strange = [put(tmp_path / f"{name}.png", draw("rock", 1)) for name in "ab"]
-    proposals, _ = propose(model, [drawings / "train/tug/0.jpg", *strange], Progress())
+    proposals, _ = propose(model.model, [drawings / "train/tug/0.jpg", *strange], Progress())
     first, second, taught = (item.worth for item in proposals)
     assert first > 5 * second > taught == 0
 

@@ -101,7 +101,7 @@ def test_model_metadata(model, tmp_path):
         (
             "s.toml",
             'question = "q"\narms = [{ name = "a", method = "bcnn", settings = { size = 64 } }]',
-            lambda path: read_declaration(path, {}).arms,
+            lambda path: read_declaration(path, {})[0].arms,
         ),
         (
             "t.csv",

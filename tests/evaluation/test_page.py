@@ -3,6 +3,7 @@ import re
 import numpy as np
 from helpers import put, write
 
+import shipsight
 from shipsight.core.progress import Progress
 from shipsight.data.examples import Dataset, Example
 from shipsight.evaluation.page import _coverage, _reliability, write_evaluation
@@ -34,16 +35,17 @@ def test_the_headline_is_of_new_photos_and_names_the_model(run, model_path, draw
     assert browser.fits()
 
 
-def test_two_hundred_classes_stay_readable(tmp_path, browser):
+def test_two_hundred_classes_stay_readable(small_path, tmp_path, browser):
     classes, labels = [f"Vessel type number {number}" for number in range(200)], np.arange(1000) % 200
     outcomes = np.zeros(1000, [("predicted", int), ("confidence", float), ("unknown", bool)])
     outcomes["predicted"], outcomes["confidence"] = np.where(np.arange(1000) < 800, labels, 199 - labels), 0.8
     photo = put(tmp_path / "a.jpg")
     examples = [Example(photo, classes[label]) for label in labels]
     names = np.array([item.label for item in examples], object)
-    result = summarise(Scored(Dataset(examples), classes, names, outcomes, np.arange(1000), np.zeros(1000, bool)))
+    new = np.ones(1000, bool)
+    scored = Scored(Dataset(examples), classes, names, outcomes, np.arange(1000), ~new, new)
     write_evaluation(
-        tmp_path / "r.html", result, ["m"], examples, labels, outcomes, lambda cuts: (None for _ in cuts), Progress()
+        tmp_path / "r.html", summarise(scored), ["m"], shipsight.load(small_path).model, scored, Progress()
     )
     browser.open(tmp_path / "r.html")
     assert browser.fits()

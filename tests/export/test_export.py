@@ -12,8 +12,7 @@ from helpers import KINDS, quick_settings, without_torch, write
 
 import shipsight
 from shipsight.data.drawings import draw
-from shipsight.export import quantise
-from shipsight.export.export import export
+from shipsight.export import export, quantise
 from shipsight.inference.classification import Classification
 from shipsight.metrics import log_softmax
 from shipsight.runtime.tracing import to_graph

@@ -21,10 +21,13 @@ from shipsight.nn.novelty import Novelty
 from shipsight.runtime.devices import choose_device
 from shipsight.runtime.torch_runtime import TorchRuntime
 
+# The stored names of the training photos' sketches.
+_ALL_SKETCHES, _REMEMBERED_SKETCHES = "seen", "remembered"
+
 
 def write_model(path: Path, model: Model) -> None:
     photos = model.training_photos
-    sketches = {"seen": torch.tensor(photos.sketches), "remembered": torch.tensor(photos.remembered)}
+    sketches = {_ALL_SKETCHES: torch.tensor(photos.sketches), _REMEMBERED_SKETCHES: torch.tensor(photos.remembered)}
     stored = {key: tensor.cpu().contiguous() for key, tensor in (model.network.state_dict() | sketches).items()}
     check_destination(path, MODEL_SIGNATURE, "model")
     write_whole(path, save(stored, {METADATA_KEY: model.metadata.stored()}))
@@ -36,7 +39,7 @@ def read_model(path: Path, device: str) -> Model:
     config = method.configure(metadata.settings)
     try:
         tensors = migrate(tensors, metadata.method, metadata.format_version)
-        sketches = tensors.pop("seen"), tensors.pop("remembered", torch.empty(0))
+        sketches = tensors.pop(_ALL_SKETCHES), tensors.pop(_REMEMBERED_SKETCHES, torch.empty(0))
         photos = TrainingPhotos(*(part.view(-1, SKETCH_WIDTH).numpy() for part in sketches))
         novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "generic", "basis")))
         network = CalibratedNetwork(
