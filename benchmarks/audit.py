@@ -11,9 +11,10 @@ from PIL import Image, ImageOps
 
 import shipsight
 from shipsight.core.progress import Progress
+from shipsight.data.copies import find_copies
 from shipsight.data.examples import Dataset
 from shipsight.data.fingerprints import fingerprint_all
-from shipsight.data.groups import components, find_copies
+from shipsight.data.links import components
 from shipsight.data.sources import read_sources
 
 COPIES = {

@@ -158,7 +158,7 @@ def film(path, scenes, rate=10, rotation=0):
 
 
 def rows_of(table):
-    with table.open(encoding="utf-8", newline="") as file:
+    with table.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 

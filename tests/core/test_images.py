@@ -1,10 +1,11 @@
 import struct
 import zlib
 
+import av
 import numpy as np
 import pytest
 from helpers import blotches, gap, put
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, PngImagePlugin
 
 from shipsight.core.errors import ImageError
 from shipsight.core.images import image_size, load_photo
@@ -112,3 +113,48 @@ def test_arrays_of_any_usual_type_agree():
         assert gap(load_photo(array).pixels, pixels) == 0
     with pytest.raises(ImageError, match="channels last"):
         load_photo(pixels.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("png", "png"), ("tif", "tiff"), ("ppm", "ppm")])
+def test_twelve_bit_colour_is_stretched_as_grey_is(tmp_path, suffix, codec):
+    values = np.asarray(UPRIGHT, np.uint16) * 16
+    with av.open(tmp_path / f"a.{suffix}", "w", format="image2") as file:
+        stream = file.add_stream(codec, width=120, height=80, pix_fmt="rgb48le" if codec == "tiff" else "rgb48be")
+        file.mux([*stream.encode(av.VideoFrame.from_ndarray(values, "rgb48le")), *stream.encode()])
+    assert gap(load_photo(tmp_path / f"a.{suffix}").pixels, UPRIGHT) < 1
+
+
+def test_degrees_are_stretched_whatever_the_season(tmp_path):
+    scene = np.tile(np.linspace(0, 10, 256, dtype=np.float32), (9, 1))
+    for source in (
+        put(tmp_path / "a.tif", Image.fromarray(scene + 8)),
+        put(tmp_path / "b.tif", Image.fromarray(scene - 2)),
+        scene + 8,
+    ):
+        assert gap(load_photo(source).pixels[..., 0], 25.5 * scene) < 1
+
+
+def test_bad_metadata_does_not_condemn_sound_pixels(tmp_path):
+    # An orientation, and then a resolution that is stored as text.
+    tags = struct.pack("<IHHHIIHHI4sI", 8, 2, 0x0112, 3, 1, 6, 0x011A, 2, 3, b"72", 0)
+    turned = put(tmp_path / "a.jpg", UPRIGHT.transpose(Image.Transpose.ROTATE_90), exif=b"Exif\0\0II*\0" + tags)
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("History", "saved " * 400_000, zip=True)
+    notes.add_text("Title", "boat")
+    wordy = put(tmp_path / "a.png", UPRIGHT, pnginfo=notes)
+    wordy.write_bytes(wordy.read_bytes().replace(b"boat", b"goat"))
+    for path in (turned, wordy, put(tmp_path / "b.png", UPRIGHT, exif=b"Exif\0\0nonsense")):
+        assert gap(load_photo(path).pixels, UPRIGHT) < 5
+
+
+def test_a_heic_preview_does_not_stand_in_for_the_photo(tmp_path):
+    path = put(tmp_path / "a.heic", blotches(0, (1050, 700)), thumbnails=[300], enc_params={"preset": "ultrafast"})
+    assert gap(Image.fromarray(load_photo(path, side=128).pixels).resize(UPRIGHT.size), UPRIGHT) < 5
+
+
+def test_strips_join_without_a_seam(monkeypatch):
+    image = blotches(0, (701, 503)).convert("RGBA")
+    monkeypatch.setattr("shipsight.core.pixels._STRIP_PIXELS", 10_000)
+    assert (
+        gap(load_photo(image, (3, 5, 700, 502), side=150).pixels, image.convert("RGB").reduce(4, (3, 5, 700, 502))) == 0
+    )

@@ -1,3 +1,5 @@
+import os
+import shlex
 import unicodedata
 from collections import Counter
 
@@ -58,7 +60,8 @@ def test_a_mixed_folder_says_what_it_used(tmp_path):
     write(tmp_path / "few.csv", "path,label\ntrain/tug/a.jpg,tug\n")
     dataset = read_sources(tmp_path)
     assert len(dataset.examples) == 3
-    assert dataset.notes[-1].endswith("did not use unknown, few.csv.")
+    assert dataset.notes[-1].startswith("Left out 1 labelled photo in none of the splits")
+    assert len(read_sources([tmp_path, tmp_path / "unknown"]).examples) == 4
 
 
 def test_a_test_folder_beside_class_folders_is_not_a_class_but_trains_can_be(tmp_path):
@@ -90,3 +93,92 @@ def test_unlabelled_photos_are_refused_with_the_fix(tmp_path):
     make(tmp_path, "a.jpg")
     with pytest.raises(ShipsightError, match="a folder named after it"):
         read_sources(tmp_path)
+
+
+OURS = "path,label,group,proposed,confidence,worth\n"
+
+
+def test_classes_that_sound_like_splits_stay_classes(tmp_path):
+    names = ["training ship", "test vessel", "tug"]
+    make(tmp_path, *(f"{name}/2024/a.jpg" for name in names))
+    assert census(read_sources(tmp_path)) == {(None, name): 1 for name in names}
+
+
+def test_a_table_and_not_the_cameras_folders_gives_the_classes(tmp_path):
+    make(tmp_path, "north/a.jpg", "north/b.jpg", "south/a.jpg")
+    write(tmp_path / "metadata.csv", f"file_name,label\nnorth/a.jpg,tug\nnorth/b.jpg,ferry\n{tmp_path}/south/a.jpg,tug")
+    assert census(read_sources(os.path.relpath(tmp_path))) == {(None, "tug"): 2, (None, "ferry"): 1}
+
+
+def test_a_competitions_folders_and_entry_are_not_labels(tmp_path):
+    make(tmp_path, "train_images/a.jpg", "train_images/b.jpg", "test_images/a.jpg")
+    write(tmp_path / "train.csv", "image,label\na.jpg,tug\nb.jpg,ferry")
+    write(tmp_path / "sample_submission.csv", "image,label\na.jpg,ferry")
+    dataset = read_sources(tmp_path)
+    assert census(dataset) == {("train", "tug"): 1, ("train", "ferry"): 1}
+    assert {example.path.parent.name for example in dataset.examples} == {"train_images"}
+    assert all(phrase in " ".join(dataset.notes) for phrase in ("1 photo with no label", "sample_submission.csv"))
+
+
+def test_days_are_no_classes_though_only_some_photos_are_confirmed(tmp_path):
+    make(tmp_path, "monday/a.jpg", "monday/b.jpg", "tuesday/a.jpg", "wednesday/a.jpg")
+    write(
+        tmp_path / "labels.csv",
+        OURS + "monday/a.jpg,tug,,tug,1,1\nmonday/b.jpg,,,tug,1,1\ntuesday/a.jpg,ferry,,tug,1,1",
+    )
+    assert census(read_sources(tmp_path)) == {(None, "tug"): 1, (None, "ferry"): 1}
+
+
+def test_a_confirmed_label_wins_over_its_folder_wherever_the_table_is(tmp_path):
+    make(tmp_path, "set/tug/a.jpg", "set/tug/b.jpg", "set/ferry/a.jpg")
+    table = write(tmp_path / "t.csv", OURS + "set/tug/a.jpg,launch,,tug,1,1\nset/tug/b.jpg,,,ferry,1,1")
+    for sources in (tmp_path / "set", table), (table, tmp_path / "set"):
+        assert census(read_sources(sources)) == {(None, name): 1 for name in ("launch", "tug", "ferry")}
+    write(tmp_path / "set/t.csv", table.read_text().replace("set/", ""))
+    assert census(read_sources(tmp_path / "set")) == {(None, name): 1 for name in ("launch", "tug", "ferry")}
+
+
+def test_what_watch_wrote_is_no_class_but_its_confirmed_crops_count(tmp_path):
+    make(tmp_path, "tug/a.jpg", "ferry/a.jpg", "out/crops/1.jpg", "out/crops/2.jpg")
+    write(tmp_path / "out/.shipsight-watch", "")
+    write(tmp_path / "out/tracks.csv", "label,unknown_score,crop\nraft,1,crops/2.jpg")
+    write(tmp_path / "out/crops/labels.csv", OURS + "1.jpg,launch,,raft,1,1\n2.jpg,,,raft,1,1")
+    assert census(read_sources(tmp_path)) == {(None, name): 1 for name in ("launch", "tug", "ferry")}
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"my labels.csv": "path,label\ntug/a.jpg,ferry\nferry/a.jpg,ferry"},
+        {"a.csv": "path,label\ntug/a.jpg,red"},
+        {"a.csv": "path,label\ntug/a.jpg,tug\nloose.jpg,tug", "b.csv": "path,label\nloose.jpg,ferry"},
+    ],
+)
+def test_where_labels_disagree_the_refusal_gives_a_command_that_works(tmp_path, tables):
+    make(tmp_path, "tug/a.jpg", "tug/b.jpg", "ferry/a.jpg", "loose.jpg")
+    first, *_ = (write(tmp_path / name, text) for name, text in tables.items())
+    with pytest.raises(ShipsightError, match=first.name) as refusal:
+        read_sources(tmp_path)
+    _, _, source, *_ = shlex.split(str(refusal.value).rpartition(": ")[2])
+    assert len(read_sources(source).examples) == first.read_text().count("\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("annotations.xml", '<annotations><image name="tug/a.jpg"><box label="tug" xtl="1"/></image></annotations>'),
+        ("tug/a.json", '{"shapes": [{"label": "tug"}], "imagePath": "a.jpg"}'),
+        ("labels.xls", "old"),
+    ],
+)
+def test_labels_in_a_form_that_is_not_read_are_refused_by_name(tmp_path, name, text):
+    make(tmp_path, "tug/a.jpg", "ferry/a.jpg")
+    write(tmp_path / name, text)
+    with pytest.raises(ShipsightError, match=f"{name} seems to hold labels"):
+        read_sources(tmp_path)
+
+
+@pytest.mark.parametrize("names", [("train_labels.csv", "Labels-TEST.csv"), ("train/labels.csv", "test/labels.csv")])
+def test_tables_that_are_named_together_take_the_split_in_their_paths(tmp_path, names):
+    tables = [write(tmp_path / name, f"{put(tmp_path / f'{at}.jpg')},tug") for at, name in enumerate(names)]
+    assert census(read_sources(tables)) == {("train", "tug"): 1, ("test", "tug"): 1}

@@ -8,9 +8,11 @@ from PIL import Image, ImageDraw, ImageOps
 
 from shipsight.data.drawings import draw
 from shipsight.data.examples import Example
-from shipsight.data.fingerprints import fingerprint
+from shipsight.data.fingerprints import fingerprint, sketches_of
 from shipsight.data.groups import Grouping, describe_overlaps
+from shipsight.data.neighbours import nearest
 from shipsight.data.splits import balanced_sample, hold_out
+from shipsight.model.training_photos import TrainingPhotos
 
 
 def grouped(examples):
@@ -98,3 +100,40 @@ def test_a_holdout_takes_its_share_of_each_class():
 def test_a_balanced_sample_takes_rare_classes_whole():
     labels = np.repeat([0, 1, 2], [100, 5, 1])
     assert np.bincount(labels[balanced_sample(labels, 20)]).tolist() == [14, 5, 1]
+
+
+def test_a_time_of_saving_makes_no_burst_and_a_groups_spelling_does_not_matter(tmp_path):
+    exif = Image.Exif()
+    exif[0x0132] = "2024:05:01 10:30:00"
+    groups = [None, None, "Anna", "ANNA ", "Berta"]
+    examples = [
+        Example(put(tmp_path / f"{name}.jpg", exif=exif), "tug", group=group)
+        for name, group in zip("abcde", groups, strict=True)
+    ]
+    assert grouped(examples)[0] == [0, 1, 2, 2, 3]
+
+
+def test_on_a_fixed_camera_only_a_photos_own_copies_count_as_it(tmp_path):
+    random, examples = np.random.default_rng(0), []
+    for number in range(30):
+        frame, (x, y) = blotches(0, (1920, 1080)), random.integers(100, 1000, 2)
+        ImageDraw.Draw(frame).rectangle((x, y, x + random.integers(24, 90), y + 16), ("white", "black")[number % 2])
+        examples.append(Example(put(tmp_path / f"{random.integers(10**8)}.jpg", frame), str(number % 2)))
+    copy = put(tmp_path / "copy.jpg", Image.open(examples[0].path).resize((1280, 720)), quality=60)
+    examples.append(Example(copy, "0"))
+    fingerprints = list(map(fingerprint, examples))
+    bursts = Grouping.of(examples, fingerprints).bursts
+    assert bursts.tolist() == [*range(30), 0]
+    known = TrainingPhotos.of(sketches_of(fingerprints[:15]), bursts[:15], np.empty(0))
+    assert known.among(fingerprints[1:], bursts[1:]).tolist() == [True] * 14 + [False] * 15 + [True]
+    assert not any(known.among([item], bursts[:1])[0] for item in fingerprints[15:30])
+
+
+def test_the_shortlist_finds_what_comparing_every_pair_finds():
+    random = np.random.default_rng(0)
+    points = random.normal(0, 20, (2000, 32)) / np.arange(1, 33) ** 0.5
+    queries = points[:300] + random.normal(0, 0.6, (300, 32))
+    gaps = np.linalg.norm(queries[:, None] - points, axis=2)
+    distances, places = nearest(points, queries, 3.5)
+    assert np.allclose(distances[:, 0], np.where(gaps.min(1) <= 3.5, gaps.min(1), np.inf))
+    assert (places[:, 0] == gaps.argmin(1))[np.isfinite(distances[:, 0])].all()

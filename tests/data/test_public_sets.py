@@ -66,3 +66,13 @@ def test_cars_in_the_single_folder_layout(tmp_path):
     annotations = records("relative_im_path class test", ("car_ims/1.jpg", 1, 0), ("car_ims/2.jpg", 2, 1))
     savemat(tmp_path / "cars_annos.mat", NAMES | {"annotations": annotations})
     assert listed(tmp_path) == [("car_ims/1.jpg", "Audi S4", "train"), ("car_ims/2.jpg", "Ram C/V", "test")]
+
+
+def test_cars_in_doubled_folders(tmp_path):
+    (tmp_path / "car_devkit/devkit").mkdir(parents=True)
+    savemat(tmp_path / "car_devkit/devkit/cars_meta.mat", NAMES)
+    annotations = {"annotations": records("class fname", (2, "1.jpg"), (1, "2.jpg"))}
+    savemat(tmp_path / "car_devkit/devkit/cars_train_annos.mat", annotations)
+    for name in ("cars_test/cars_test/1.jpg", "cars_train/cars_train/1.jpg", "cars_train/cars_train/2.jpg"):
+        put(tmp_path / name)
+    assert [path for path, *_ in listed(tmp_path)] == [f"cars_train/cars_train/{number}.jpg" for number in (1, 2)]

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shipsight import ShipsightError
-from shipsight.data.sheets import csv_bytes
+from shipsight.data.sheets import PROPOSAL_COLUMNS, csv_bytes
 from shipsight.data.sources import read_sources
-from shipsight.labelling.table import COLUMNS, Proposal, ProposalTable
+from shipsight.labelling.table import Proposal, ProposalTable
 
 
 def proposal(path, worth=0.5):
@@ -33,7 +33,7 @@ def test_edits_made_in_a_spreadsheet_survive(tmp_path):
     table = ProposalTable(write(tmp_path / "t.csv", head + "0,5;0,7"))
     table.append([proposal(tmp_path / "b.jpg")])
     table.merge([proposal(tmp_path / "a.jpg", 0.1)])
-    assert table.path.read_bytes().decode() == head + "0.500;0.1000\r\nb.jpg;;;;tug;0.500;0.5000\r\n"
+    assert table.path.read_bytes().decode() == head + "0,5;0,1\r\nb.jpg;;;;tug;0,5;0,5\r\n"
 
 
 @given(
@@ -41,7 +41,7 @@ def test_edits_made_in_a_spreadsheet_survive(tmp_path):
     st.sampled_from(["", "\ufeff"]),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.permutations([*COLUMNS, "mine"]),
+    st.permutations([*PROPOSAL_COLUMNS, "mine"]),
     st.lists(st.text("=-'\",;\t\n a船"), min_size=3, max_size=3),
 )
 def test_a_label_changes_its_own_cell_and_nothing_else(tmp_path_factory, separator, bom, end, quoting, header, notes):
@@ -81,3 +81,19 @@ def test_somebody_elses_table_is_refused(tmp_path):
     (tmp_path / "t.csv").write_bytes(csv_bytes([["path", "label"], ["a.jpg", "tug"]]))
     with pytest.raises(ShipsightError, match="won't be changed"):
         ProposalTable(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("first", "codec", "label", "then"),
+    [
+        ("Bøye", "cp1252", "Fähre", "cp1252"),
+        ("Bøye", "cp1252", "货船", "utf-8-sig"),
+        ("Bøye", "utf-16", "货船", "utf-16"),
+        ("buoy", "ascii", "Fähre", "utf-8-sig"),
+    ],
+)
+def test_a_table_keeps_its_encoding_while_excel_can_read_it_in_that(tmp_path, first, codec, label, then):
+    text = ";".join(PROPOSAL_COLUMNS) + "\r\na.jpg;{}\r\nb.jpg;{}\r\n"
+    (tmp_path / "t.csv").write_bytes(text.format(first, "").encode(codec))
+    ProposalTable(tmp_path / "t.csv").confirm("b.jpg", label)
+    assert (tmp_path / "t.csv").read_bytes() == text.format(first, label).encode(then)

@@ -35,6 +35,7 @@ OLD_NAMES = {
 def of_version_2(source):
     tensors, metadata = load_file(source), shipsight.load(source).metadata.model_dump(mode="json")
     tensors.pop("network.poolings.0.scale", None)
+    del tensors["seen_radii"]
     for new, old in OLD_NAMES.items():
         tensors = {re.sub(rf"^(\w+\.)(?:{new})", rf"\1{old}", name): tensor for name, tensor in tensors.items()}
     return tensors, metadata | {"format_version": 2}

@@ -1,4 +1,6 @@
 import errno
+import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -13,8 +15,8 @@ from helpers import QUICK, as_flags, film, harbour, rows_of, until, without_torc
 from PIL import Image
 
 import shipsight
-from shipsight.data import video as source
 from shipsight.data.sources import read_sources
+from shipsight.data.video import source
 from shipsight.detection.detector import Detections
 from shipsight.inference.classification import Classification
 from shipsight.labelling.table import ProposalTable
@@ -85,7 +87,7 @@ def test_a_vessel_that_came_close_is_not_held_to_how_it_looked_as_a_speck():
     assert (track.pooled().probabilities[0], track.pooled().unknown_score) == pytest.approx((0.8, 0.5))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
 def test_watching_goes_on_when_a_spreadsheet_saves_the_labels(watch, video, tmp_path, encoding):
     tracks, table = watch(video), tmp_path / "out/crops/labels.csv"
     next(tracks)
@@ -93,7 +95,7 @@ def test_watching_goes_on_when_a_spreadsheet_saves_the_labels(watch, video, tmp_
     table.write_bytes(saved)
     assert len(list(tracks)) + 1 == len(rows_of(tmp_path / "out/tracks.csv")) == 2
     assert table.read_bytes().startswith(saved)
-    if encoding == "utf-16":
+    if encoding == "utf-16-le":  # With no mark, it can't be read.
         assert "serve --review" in (tmp_path / "out/watch.log").read_text()
     else:
         assert [row["label"] for row in ProposalTable(table).rows()] == ["tug", ""]
@@ -188,22 +190,6 @@ def test_a_stream_that_drops_or_freezes_is_rejoined_and_its_password_never_shown
     assert b"hunter2" not in written + "".join(capfd.readouterr()).encode()
 
 
-def test_a_live_source_drops_what_is_not_taken_in_time():
-    stop, made = threading.Event(), []
-
-    def endless():
-        while not stop.wait(0.001):
-            made.append(len(made))
-            yield made[-1]
-
-    fresh = source._freshest(endless(), stop)
-    next(fresh)
-    until(lambda: len(made) > 50)
-    assert next(fresh) >= 48
-    fresh.close()
-    assert stop.is_set()
-
-
 def test_refusals(run, onnx_path, video, tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -250,3 +236,56 @@ def test_the_whole_loop(run, model, model_path, drawings, detector_path, video, 
 )
 def test_no_part_of_a_password_is_in_a_streams_name(address, shown):
     assert source.without_secrets(address) == shown
+
+
+def tracks_from(lefts, step=0.5):
+    """Follows one box, whose left edge is None while it is not detected."""
+    tracks, preview, finished = Tracks(2, 1), np.asarray(harbour()), []
+    for at, left in enumerate(lefts):
+        boxes = np.array([] if left is None else [[left, 0.4, left + 0.1, 0.6]]).reshape(-1, 4)
+        for track, _ in tracks.update(at * step, Detections(boxes, np.full(len(boxes), 0.99)), preview):
+            track.looks = 1
+        finished += tracks.take_finished()
+    return [(track.first_seen, track.last_seen) for track in finished + tracks.take_finished(everything=True)]
+
+
+def test_a_track_counts_from_three_detections_and_starts_at_the_first():
+    assert tracks_from([None] * 4 + [0.3] * 3 + [None] * 20) == [(2, 3)]
+    assert tracks_from([None] * 4 + [0.3] * 2 + [None] * 20) == []
+
+
+def test_a_vessel_that_arrives_moors_and_is_hidden_is_one_track():
+    assert tracks_from([None if 60 < at < 74 else min(0.5, at / 40) for at in range(90)]) == [(0, 44.5)]
+
+
+@pytest.mark.parametrize("speed", [0, 0.04, 0.2])
+def test_a_frame_every_ten_seconds_gives_tracks(speed):
+    assert tracks_from([None, None, *(0.05 + speed * at for at in range(5)), None], step=10) == [(20, 60)]
+
+
+def test_a_crops_name_is_not_reused_though_the_crops_and_tables_are_gone(watch, video, tmp_path):
+    first = {item.crop for item in watch(video, seconds=2)}
+    shutil.rmtree(tmp_path / "out/crops")
+    (tmp_path / "out/tracks.csv").unlink()
+    assert len(first | {item.crop for item in watch(video, seconds=2)}) == 4
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="needs SIGHUP")
+def test_a_closed_terminal_saves_the_open_tracks(onnx_path, detector_path, tmp_path):
+    video = film(tmp_path / "long.mp4", [harbour(0.2, 0.6 + step / 100) for step in range(20)] + [harbour(0.2)] * 1500)
+    command = without_torch("watch", onnx_path, video, "--out", tmp_path / "out", "--detector", detector_path)
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    ) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        process.send_signal(signal.SIGHUP)
+    _, moored = rows_of(tmp_path / "out/tracks.csv")
+    assert 2 < float(moored["last_seen"]) < 150
+
+
+def test_the_video_is_written_without_x264(watch, video, tmp_path, monkeypatch):
+    monkeypatch.setattr(av, "codecs_available", av.codecs_available - {"libx264", "libopenh264"})
+    list(watch(video, seconds=2))
+    with av.open(tmp_path / "out/annotated.mp4") as written:
+        assert (written.streams.video[0].codec_context.name, len(list(written.decode(video=0)))) == ("mpeg4", 21)

@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,7 +10,7 @@ import shipsight
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, padded, say
 from shipsight.core.errors import ShipsightError, Unreadable
-from shipsight.core.files import images_under
+from shipsight.core.files import expand_folders, images_under
 from shipsight.core.progress import Progress
 from shipsight.core.words import confidence, flag, place, some
 from shipsight.data.sheets import csv_line
@@ -47,7 +48,7 @@ def predict(
     if form == "table":
         show_predictions(answers, recognizer.classes)
     elif form == "csv":
-        _write_csv(answers)
+        _write_csv(answers, _needs_mark(recognizer.classes, paths))
     else:
         _write_json(answers)
     finish(unreadable)
@@ -79,7 +80,13 @@ def _rows(answer: Prediction) -> list[Prediction]:
     return (answer.vessels if isinstance(answer, Scene) else []) or [answer]
 
 
-def _write_csv(answers: Answers) -> None:
+def _needs_mark(classes: list[str], paths: list[Path]) -> bool:
+    """Whether output that is sent to a file has letters that Excel would misread without a byte order mark."""
+    starts_a_file = sys.stdout.seekable() and not sys.stdout.isatty() and not sys.stdout.tell()
+    return starts_a_file and not all(str(name).isascii() for part in (classes, expand_folders(paths)) for name in part)
+
+
+def _write_csv(answers: Answers, marked: bool) -> None:
     corners = ["x0", "y0", "x1", "y1"]
     columns = [
         "path",
@@ -92,7 +99,7 @@ def _write_csv(answers: Answers) -> None:
         "calibrated",
         "unknown_reason",
     ]
-    print(csv_line(columns), end="")
+    print("\ufeff" * marked + csv_line(columns), end="")
     for answer in answers:
         for row in [answer] if isinstance(answer, Unreadable) else _rows(answer):
             cells = dict(row) | dict(zip(corners, getattr(row, "box", None) or (), strict=False))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import read_toml
+from shipsight.core.text import read_toml
 
 
 def read_settings(file: Path | None, assignments: list[str] | None, **flags: object) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from shipsight.core.words import confidence, count, flag
 
 def watch(
     model: options.Model,
-    video: Annotated[str, Argument(metavar="VIDEO", help="A video file, a stream's address or /dev/videoN.")],
+    video: Annotated[str, Argument(metavar="VIDEO", help="A video file, a stream's address or a camera under /dev.")],
     out: options.Folder,
     detector: options.Detector = None,
     region: Annotated[
@@ -37,7 +37,10 @@ def watch(
         stop.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    before = {number: signal.signal(number, finish_up) for number in (signal.SIGINT, signal.SIGTERM)}
+    endings = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        endings.append(signal.SIGHUP)
+    before = {number: signal.signal(number, finish_up) for number in endings}
     try:
         for track in shipsight.watch(
             recognizer,

@@ -1,16 +1,12 @@
-"""Finding files and reading text."""
+"""Finding files."""
 
 import os
-import tomllib
-import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar
+from itertools import takewhile
+from pathlib import Path, PurePath
+from typing import TypeVar
 
 import platformdirs
-
-from shipsight.core.errors import ShipsightError
 
 StrPath = str | os.PathLike[str]
 Source = TypeVar("Source")
@@ -22,7 +18,6 @@ IMAGE_SUFFIXES = frozenset(
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
 )
-MAX_TEXT_BYTES = 1_000_000_000
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 _DRAWING_COMMANDS = ("explain", "study")
 
@@ -41,15 +36,20 @@ def is_image_name(name: str) -> bool:
 
 
 def children(folder: Path) -> list[Path]:
-    """A folder's entries in name order, less what operating systems and editors leave behind."""
-    names = sorted(entry.name for entry in folder.iterdir())
-    return [folder / name for name in names if not name.startswith((".", "~$")) and name not in _SYSTEM_FOLDERS]
+    return [folder / entry.name for entry in _entries(folder)]
 
 
-def images_under(folder: Path) -> Iterator[Path]:
-    """Every image below a folder, less our own pictures of results.
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    """In name order, less what operating systems and editors leave behind."""
+    with os.scandir(folder) as entries:
+        kept = [item for item in entries if not item.name.startswith((".", "~$")) and item.name not in _SYSTEM_FOLDERS]
+    return sorted(kept, key=lambda entry: entry.name)
 
-    Links are followed, but never to a folder seen already or above the start.
+
+def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder at or below this one, with the names of its files, less the folders of our own pictures of results.
+
+    Links are followed, but never to a folder that was visited already or is above the start.
     """
     visited = {*folder.resolve().parents, *(parent.resolve() for parent in folder.absolute().parents)}
     visited.discard(folder.resolve())
@@ -59,13 +59,13 @@ def images_under(folder: Path) -> Iterator[Path]:
         if current.resolve() in visited or any(marker_of(current, command).exists() for command in _DRAWING_COMMANDS):
             continue
         visited.add(current.resolve())
-        subfolders = []
-        for entry in children(current):
-            if entry.is_dir():
-                subfolders.append(entry)
-            elif is_image_name(entry.name):
-                yield entry
-        pending.extend(reversed(subfolders))
+        entries = _entries(current)
+        yield current, [entry.name for entry in entries if not entry.is_dir()]
+        pending += [current / entry.name for entry in reversed(entries) if entry.is_dir()]
+
+
+def images_under(folder: Path) -> Iterator[Path]:
+    return (place / name for place, names in walk(folder) for name in names if is_image_name(name))
 
 
 def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Path]:
@@ -77,35 +77,11 @@ def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Path]:
             yield source
 
 
-def locate(name: str, folders: list[Path]) -> Path | None:
-    """The file that a table or annotation names, as any operating system may have spelt it."""
-    name = name.replace("\\", "/")
-    spellings = dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)])
-    candidates = (folder / spelling for folder in folders for spelling in spellings)
-    # Unlike Path.is_file, this answers False for a name that is too long.
-    return next((path for path in candidates if os.path.isfile(path)), None)  # noqa: PTH113
-
-
-def read_bytes(path: Path) -> bytes:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise ShipsightError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 10**6:,} MB for a file of labels")
-    return path.read_bytes()
-
-
-def read_text(path: Path, keep_bom: bool = False) -> str:
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := read_bytes(path).decode("utf-8" if keep_bom else "utf-8-sig")):
-            return text
-    raise ShipsightError(f"{path} is not UTF-8 text; save it as UTF-8 (in Excel, 'CSV UTF-8' or .xlsx)")
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise ShipsightError(f"{path} is not valid TOML: {error}") from None
-
-
 def cache_folder() -> Path:
     """Where shipsight keeps what it can make again."""
     return Path(os.environ.get("SHIPSIGHT_CACHE") or platformdirs.user_cache_dir("shipsight"))
+
+
+def shared_depth(paths: Iterable[PurePath]) -> int:
+    """How many leading parts the paths have in common."""
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*(path.parts for path in paths), strict=False))))

@@ -1,7 +1,9 @@
 """The one image loader: any file, PIL image or array in, upright 8-bit RGB out."""
 
+import io
 import math
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,11 +13,15 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from shipsight.core.boxes import Box
+from shipsight.core.depth import array_in_8_bits
 from shipsight.core.errors import ImageError, Unreadable, first_line
 from shipsight.core.files import StrPath
+from shipsight.core.orientation import Orientation, exif_of
+from shipsight.core.pixels import reader_of, reduced
+from shipsight.core.png import without_bad_notes
 
 with suppress(ImportError):
     import pillow_heif
@@ -27,7 +33,8 @@ ImageSource = StrPath | BinaryIO | Image.Image | np.ndarray
 MAX_PIXELS = 160_000_000
 # Larger pictures are halved until the long side is under twice this. The zoom gains nothing from more.
 WORKING_SIDE = 1280
-_BACKGROUND = (128, 128, 128, 255)
+# Past this many pixels, pictures are decoded one at a time, whatever the number of cores.
+_HUGE, _ONE_HUGE_PICTURE = 30_000_000, threading.Lock()
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
@@ -66,18 +73,23 @@ class Photo:
 def load_photo(source: ImageSource, box: Box | None = None, side: int = WORKING_SIDE) -> Photo:
     """Decodes a picture, or one box of it, keeping at least `side` pixels on the long side where it has them."""
     with _opened(source) as image:
-        width, height = _upright_size(image)
-        region = clipped(box, width, height) if box else (0, 0, width, height)
+        orientation = Orientation.of(image)
+        region = clipped(box, *orientation.size) if box else (0, 0, *orientation.size)
         long_side = max(region[2] - region[0], region[3] - region[1])
         shrink = 2 ** max(0, math.floor(math.log2(long_side / side)))
-        if image is not source:
+        if image is not source and image.format in ("JPEG", "MPO"):
             image.draft(None, (max(1, image.width // shrink), max(1, image.height // shrink)))
-        exif = image.getexif()
-        upright = _to_rgb(ImageOps.exif_transpose(image))
-    drafted = round(max(width, height) / max(upright.size))
-    x0, y0, x1, y1 = (edge / drafted for edge in region)
-    cut = (int(x0), int(y0), min(math.ceil(x1), upright.width), min(math.ceil(y1), upright.height))
-    return Photo(np.array(upright.reduce(max(1, shrink // drafted), cut)), region, exif)
+        drafted = round(max(orientation.size) / max(image.size))
+        x0, y0, x1, y1 = (edge / drafted for edge in orientation.to_stored(region))
+        cut = int(x0), int(y0), min(math.ceil(x1), image.width), min(math.ceil(y1), image.height)
+        with _ONE_HUGE_PICTURE if image.width * image.height > _HUGE else nullcontext():
+            reader = reader_of(image, None if image is source else lambda: _opened(source))
+            part = reduced(reader, cut, max(1, shrink // drafted))
+            exif = exif_of(image)
+            if image is not source:
+                del reader
+                image.close()  # frees its pixels before the next huge picture is let in
+    return Photo(np.array(orientation.upright(part)), region, exif)
 
 
 def decode(crop: Crop, side: int) -> Photo | Unreadable:
@@ -87,10 +99,14 @@ def decode(crop: Crop, side: int) -> Photo | Unreadable:
         return Unreadable(path=crop.path, error=str(error))
 
 
+def orientation_of(path: Path) -> Orientation:
+    with _opened(path) as image:
+        return Orientation.of(image)
+
+
 def image_size(path: Path) -> tuple[int, int]:
     """The upright width and height."""
-    with _opened(path) as image:
-        return _upright_size(image)
+    return orientation_of(path).size
 
 
 @contextmanager
@@ -102,7 +118,8 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
             yield _within_limit(source)
         else:
             Image.init()
-            with Image.open(source, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+            formats = [name for name in _FORMATS if name in Image.OPEN]
+            with _as_file(source) as file, Image.open(without_bad_notes(file), formats=formats) as image:
                 yield _within_limit(image)
     except UnidentifiedImageError:
         assert not isinstance(source, np.ndarray | Image.Image)
@@ -123,9 +140,17 @@ def _within_limit(image: Image.Image) -> Image.Image:
     return image
 
 
+def _as_file(source: StrPath | BinaryIO) -> BinaryIO:
+    """A handle that may be closed without closing the caller's."""
+    if isinstance(source, str | PathLike):
+        return Path(source).open("rb")
+    if source.seekable():
+        source.seek(0)
+    return io.BytesIO(source.read())
+
+
 def _what_it_is(source: StrPath | BinaryIO) -> str:
-    with Path(source).open("rb") if isinstance(source, str | PathLike) else nullcontext(source) as file:
-        file.seek(0)
+    with _as_file(source) as file:
         start = file.read(64)
     if not start:
         return "empty file"
@@ -134,12 +159,6 @@ def _what_it_is(source: StrPath | BinaryIO) -> str:
     if start[4:8] == b"ftyp" and start[8:11] in (b"hei", b"hev", b"mif") and "HEIF" not in Image.OPEN:
         return "HEIC photos need the 'heic' extra of shipsight (pip install pillow-heif)"
     return "not an image in a known format"
-
-
-def _upright_size(image: Image.Image) -> tuple[int, int]:
-    # Pillow reports a TIFF's size already turned.
-    turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return (image.height, image.width) if turned else image.size
 
 
 def clipped(box: Box, width: int, height: int) -> Box:
@@ -154,24 +173,4 @@ def _from_array(array: np.ndarray) -> Image.Image:
         array = array[..., 0]
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
         raise ImageError(f"an array of shape {array.shape}; expected height × width, with 3 or 4 channels last if any")
-    return Image.fromarray(_to_8_bits(array))
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = Image.fromarray(_to_8_bits(np.asarray(image)))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, _BACKGROUND), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _to_8_bits(values: np.ndarray) -> np.ndarray:
-    if values.dtype == np.uint8:
-        return values
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    if values.min() >= 0 and values.max() <= 255:
-        low, high = 0.0, 1.0 if values.max() <= 1 else 255.0
-    else:
-        # Thermal and machine-vision cameras use part of their range. Percentiles ignore their dead pixels.
-        low, high = np.percentile(values, [0.01, 99.99])
-    return ((values - low) * (255 / max(high - low, 1e-6))).round().clip(0, 255).astype(np.uint8)
+    return Image.fromarray(array_in_8_bits(array))

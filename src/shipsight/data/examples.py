@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shipsight.core.boxes import Box
 from shipsight.core.errors import Unreadable
@@ -10,16 +10,7 @@ from shipsight.core.images import Crop
 
 Split = Literal["train", "val", "test"]
 
-_SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(["train", "training", "trainval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-
-
-def split_named(name: str) -> Split | None:
-    """The split that a folder name or table cell stands for. A year may follow, as in COCO's `val2017`."""
-    return _SPLIT_NAMES.get(name.strip().lower().rstrip("0123456789"))
+MIN_BOX_SIDE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +42,39 @@ class Example:
         return Crop(self.path, self.region)
 
 
+class LabelledBox(NamedTuple):
+    label: str
+    box: Box
+
+
+@dataclass(frozen=True, slots=True)
+class AnnotatedImage:
+    """A picture with all of its boxes, in upright pixels. With none, it shows only background."""
+
+    path: Path
+    objects: tuple[LabelledBox, ...] = ()
+    crowds: tuple[Box, ...] = ()  # neither single objects nor background
+    split: Split | None = None
+    group: str | None = None
+
+    @property
+    def examples(self) -> list[Example]:
+        """A crop of each object that is large enough to name."""
+        large = (
+            item for item in self.objects if min(item.box[2] - item.box[0], item.box[3] - item.box[1]) >= MIN_BOX_SIDE
+        )
+        return [Example(self.path, item.label, self.split, self.group, item.box) for item in large]
+
+
 @dataclass
 class Dataset:
     examples: list[Example] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was used and what was left out, a line each
     unreadable: list[Unreadable] = field(default_factory=list)
+    images: list[AnnotatedImage] = field(default_factory=list)  # those that came with boxes
 
     def extend(self, other: "Dataset") -> None:
         self.examples += other.examples
+        self.images += other.images
         self.notes += other.notes
         self.unreadable += other.unreadable

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from shipsight.core.errors import ImageError, ShipsightError, Unreadable
-from shipsight.core.images import load_photo
+from shipsight.core.images import Crop, load_photo
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.data.examples import Dataset, Example
@@ -30,6 +31,8 @@ class Fingerprint:
     taken: float | None  # seconds, from EXIF or the file's name
     camera: str
     aspect: float  # width over height
+    crop: Crop
+    size: tuple[float, float]  # of the crop, in the original's pixels
 
     @property
     def contrast(self) -> int:
@@ -48,11 +51,17 @@ def fingerprint(example: Example) -> Fingerprint:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(repr(example.region).encode())
     thumbnail = Image.fromarray(photo.pixels).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
-    stamp = photo.exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
-    stamp = stamp or photo.exif.get(ExifTags.Base.DateTimeOriginal) or photo.exif.get(ExifTags.Base.DateTime)
+    stamp = camera = None
+    with suppress(Exception):  # Tags are parsed as they are asked for, and a bad one says nothing of the pixels.
+        # The plain DateTime tag is when a file was last saved.
+        camera, tags = photo.exif.get(ExifTags.Base.Model), photo.exif.get_ifd(ExifTags.IFD.Exif)
+        stamp = tags.get(ExifTags.Base.DateTimeOriginal) or photo.exif.get(ExifTags.Base.DateTimeOriginal)
     taken = _seconds(str(stamp).replace(":", "")) or _seconds(example.path.stem)
-    camera, (height, width, _) = str(photo.exif.get(ExifTags.Base.Model)), photo.pixels.shape
-    return Fingerprint(digest.hexdigest()[:32], np.asarray(thumbnail), taken, camera, width / height)
+    (height, width, _), (left, top, right, bottom) = photo.pixels.shape, photo.region
+    size = right - left, bottom - top
+    return Fingerprint(
+        digest.hexdigest()[:32], np.asarray(thumbnail), taken, str(camera), width / height, example.crop, size
+    )
 
 
 def fingerprint_all(dataset: Dataset, progress: Progress) -> list[Fingerprint]:

@@ -2,46 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import morphological_gradient
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from shipsight.core.words import count, some
+from shipsight.data.copies import find_copies
 from shipsight.data.examples import Example
-from shipsight.data.fingerprints import Fingerprint, sketches_of
-
-Pair = tuple[int, int]
+from shipsight.data.fingerprints import Fingerprint
+from shipsight.data.labels import label_key
+from shipsight.data.links import Pair, components, sharing
 
 BURST_SECONDS = 10
-# Thumbnail differences, in grey levels. A small boat on shared water passes the sketch's test, but not the peak's.
-_COPY_SKETCH, _COPY_PEAK, _COPY_COLOUR_PEAK = 6.0, 10, 40
-# Resizing can shift a picture by part of a pixel, so this share of an edge that both have is forgiven.
-_COPY_EDGE = 0.25
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_CANDIDATES = 8
 # Neighbouring files count as video frames when they are this much closer than any photo of another class.
 _FRAME_RATIO, _FRAME_CORRELATION, _FRAME_RIVALS = 0.4, 0.9, 256
-
-
-def find_copies(fingerprints: list[Fingerprint]) -> list[Pair]:
-    """Pairs that link each photo to its identical, resized, mirrored or recompressed copies."""
-    pairs = list(_sharing(item.thumbnail.tobytes() for item in fingerprints))
-    distinct = np.setdiff1d(np.arange(len(fingerprints)), [later for _, later in pairs])
-    sketches = sketches_of([fingerprints[index] for index in distinct])
-    distances, neighbours = KDTree(sketches).query(sketches, _CANDIDATES, distance_upper_bound=_COPY_SKETCH)
-    rows, ranks = np.nonzero(np.isfinite(distances))
-    candidates = {
-        (min(a, b), max(a, b)) for a, b in zip(distinct[rows], distinct[neighbours[rows, ranks]], strict=True)
-    }
-    return pairs + [
-        (int(a), int(b)) for a, b in sorted(candidates) if a != b and _same(fingerprints[a], fingerprints[b])
-    ]
 
 
 @dataclass(frozen=True)
@@ -56,7 +32,7 @@ class Grouping:
     def of(cls, examples: list[Example], fingerprints: list[Fingerprint]) -> "Grouping":
         copies = find_copies(fingerprints)
         bursts = _assign_bursts(examples, fingerprints, copies)
-        links = [*_sharing(bursts.tolist()), *_sharing(example.group for example in examples)]
+        links = [*sharing(bursts.tolist()), *sharing(item.group and label_key(item.group) for item in examples)]
         return cls(copies, bursts, components(links, len(examples)))
 
 
@@ -74,8 +50,8 @@ def renumbered(keys: np.ndarray) -> list[int]:
 def _assign_bursts(examples: list[Example], fingerprints: list[Fingerprint], copies: list[Pair]) -> np.ndarray:
     pairs = [
         *copies,
-        *_sharing(example.path for example in examples),
-        *_sharing(map(_roboflow_original, examples)),
+        *sharing(example.path for example in examples),
+        *sharing(map(_roboflow_original, examples)),
         *_bursts(examples, fingerprints),
         *_video_frames(examples, fingerprints),
     ]
@@ -107,33 +83,10 @@ def describe_overlaps(examples: list[Example], grouping: Grouping) -> list[str]:
     return notes
 
 
-def components(pairs: list[Pair] | np.ndarray, size: int) -> np.ndarray:
-    first, second = np.array(pairs, int).reshape(-1, 2).T
-    return connected_components(coo_array((np.ones(len(first)), (first, second)), (size, size)), directed=False)[1]
-
-
 def _mixed(examples: list[Example], groups: np.ndarray, values: list[str]) -> Iterable[tuple[Example, Example]]:
     """Two examples that disagree, from each group that has any."""
-    links = [(a, b) for a, b in _sharing(groups.tolist()) if values[a] != values[b]]
+    links = [(a, b) for a, b in sharing(groups.tolist()) if values[a] != values[b]]
     return {a: (examples[a], examples[b]) for a, b in links}.values()
-
-
-def _sharing(keys: Iterable[Hashable | None]) -> Iterator[Pair]:
-    first: dict[Hashable, int] = {}
-    for index, key in enumerate(keys):
-        if key is not None and first.setdefault(key, index) != index:
-            yield first[key], index
-
-
-def _same(a: Fingerprint, b: Fingerprint) -> bool:
-    return _alike(a.thumbnail, b.thumbnail) or _alike(a.thumbnail, b.thumbnail[:, ::-1])
-
-
-def _alike(first: np.ndarray, second: np.ndarray) -> bool:
-    gap = first.astype(np.float32) - second
-    slack = _COPY_EDGE * np.minimum(*(morphological_gradient(image @ _LUMA, 3) for image in (first, second)))
-    # Recompression moves colour far more than brightness, so colour has the looser bound.
-    return (abs(gap @ _LUMA) - slack).max() <= _COPY_PEAK and (abs(gap).max(2) - slack).max() <= _COPY_COLOUR_PEAK
 
 
 def _roboflow_original(example: Example) -> tuple[str, str] | None:

@@ -4,18 +4,19 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import read_text
 from shipsight.core.outputs import append_whole, write_whole
-from shipsight.data.sheets import csv_line, from_cell
+from shipsight.core.text import decode_text, read_bytes
+from shipsight.data.sheets import codec_for, csv_line, from_cell
 
 Row = dict[str, str]
 
-_BOM, _LINES_ABOVE_HEADER = "\ufeff", 50
+_LINES_ABOVE_HEADER = 50
 
 
 class SharedTable:
@@ -23,9 +24,8 @@ class SharedTable:
 
     def __init__(self, path: Path, columns: Sequence[str], what: str) -> None:
         self._path, self._what = path, what
-        self._on_disk = read_text(path, keep_bom=True) if path.exists() else ""
-        self._bom = _BOM * self._on_disk.startswith(_BOM)
-        self._text = self._on_disk.removeprefix(_BOM)
+        self._on_disk = read_bytes(path) if path.exists() else b""
+        self._text, self._codec = decode_text(self._on_disk, path)
         if not self._text.strip():
             self._text = csv_line(columns)
         for self._separator in ",;\t":
@@ -70,11 +70,23 @@ class SharedTable:
         if new_rows and not text.endswith(("\r", "\n")):
             text += self._newline
         lines = (self._separator.join(self._cell(row.get(name)) for name in self.header) for row in new_rows)
-        text = self._bom + text + "".join(line + self._newline for line in lines)
-        if not (self._on_disk and text.startswith(self._on_disk)):
-            write_whole(self._path, text.encode(errors="backslashreplace"))
-        elif added := text[len(self._on_disk) :]:
-            append_whole(self._path, added.encode(errors="backslashreplace"))
+        content = self._encoded(text + "".join(line + self._newline for line in lines))
+        if not (self._on_disk and content.startswith(self._on_disk)):
+            write_whole(self._path, content)
+        elif added := content[len(self._on_disk) :]:
+            append_whole(self._path, added)
+
+    def _encoded(self, text: str) -> bytes:
+        """In the file's own encoding, as long as that can hold the text and Excel can tell what it is."""
+        with suppress(UnicodeEncodeError):
+            if not self._on_disk.isascii():
+                return text.encode(self._codec)
+        return text.encode(codec_for(text), "backslashreplace")
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """To a spreadsheet that wrote them, 0.500 is five hundred."""
+        return self._separator != "," and bool(re.search(r"[;\t]-?\d+,\d+(?![^;\t\r\n])", self._text))
 
     @cached_property
     def _records(self) -> list[tuple[str, list[str]]]:
@@ -90,7 +102,8 @@ class SharedTable:
             raise self._refusal(f"look for an unmatched quote ({error})") from None
 
     def _cell(self, value: object) -> str:
-        return "" if value in (None, "") else csv_line([value], self._separator).removesuffix("\n")
+        cell = "" if value in (None, "") else csv_line([value], self._separator).removesuffix("\n")
+        return cell.replace(".", ",") if isinstance(value, float) and self._has_decimal_commas else cell
 
     def _refusal(self, cause: str) -> ShipsightError:
         return ShipsightError(f"{self._path} is not a table of {self._what}, so it won't be changed: {cause}")

@@ -4,6 +4,8 @@ import csv
 import io
 from collections.abc import Iterable
 
+# Our own table of proposed labels, which its columns identify.
+PROPOSAL_COLUMNS = ["path", "label", "group", "proposed", "confidence", "worth"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -14,7 +16,13 @@ def csv_line(values: Iterable[object], separator: str = ",") -> str:
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
-    return "".join(map(csv_line, rows)).encode(errors="backslashreplace")
+    text = "".join(map(csv_line, rows))
+    return text.encode(codec_for(text), "backslashreplace")
+
+
+def codec_for(text: str) -> str:
+    """Excel takes UTF-8 for the local code page unless it is marked. Plain ASCII is spared the mark, for scripts."""
+    return "utf_8" if text.isascii() else "utf_8_sig"
 
 
 def from_cell(cell: str) -> str:

@@ -41,3 +41,8 @@ def learnable_without_group(labels: np.ndarray, groups: np.ndarray) -> np.ndarra
 
 def groups_per_class(labels: np.ndarray, groups: np.ndarray, classes: int = 0) -> np.ndarray:
     return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0], minlength=classes)
+
+
+def outside_groups_of(chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A mask of the examples that share no group with a chosen one."""
+    return ~np.isin(groups, groups[chosen])

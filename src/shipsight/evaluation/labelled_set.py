@@ -13,6 +13,7 @@ from shipsight.data.examples import Dataset, Split
 from shipsight.data.fingerprints import Fingerprint, fingerprint_some
 from shipsight.data.groups import Grouping
 from shipsight.data.sources import Sources, read_sources
+from shipsight.data.splits import outside_groups_of
 from shipsight.model.model import Model
 
 
@@ -20,7 +21,7 @@ from shipsight.model.model import Model
 class LabelledSet:
     dataset: Dataset
     fingerprints: list[Fingerprint]
-    groups: np.ndarray
+    grouping: Grouping
 
     @property
     def crops(self) -> list[Crop]:
@@ -31,8 +32,12 @@ class LabelledSet:
         """The true labels."""
         return np.array([example.label for example in self.dataset.examples], object)
 
+    def trained_on(self, model: Model) -> np.ndarray:
+        return model.training_photos.among(self.fingerprints, self.grouping.bursts)
+
     def new_to(self, model: Model) -> np.ndarray:
-        return model.training_photos.excludes(self.fingerprints, self.groups)
+        """Another frame of a training photo's burst is no fairer than the photo itself."""
+        return outside_groups_of(self.trained_on(model), self.grouping.groups)
 
 
 def read_labelled_set(
@@ -48,4 +53,4 @@ def read_labelled_set(
     if len(dataset.examples) < listed:
         dataset.notes.append(f"Evaluated the {chosen} split.")
     fingerprints = fingerprint_some(dataset, progress)
-    return LabelledSet(dataset, fingerprints, Grouping.of(dataset.examples, fingerprints).groups)
+    return LabelledSet(dataset, fingerprints, Grouping.of(dataset.examples, fingerprints))

@@ -60,9 +60,9 @@ def score(model: Model, photos: LabelledSet, unknown_rate: float | None, progres
             photos.dataset.unreadable.append(answer)
         else:
             outcomes[position] = index_of[answer.label], answer.confidence, answer.unknown
-    trained_on = model.training_photos.among(photos.fingerprints)
+    trained_on = photos.trained_on(model)
     return Scored(
-        photos.dataset, model.classes, photos.names, outcomes, photos.groups, trained_on, photos.new_to(model)
+        photos.dataset, model.classes, photos.names, outcomes, photos.grouping.groups, trained_on, photos.new_to(model)
     )
 
 

@@ -16,6 +16,7 @@ from shipsight.core.outputs import check_destination, write_whole
 from shipsight.core.progress import Progress
 from shipsight.data.drawings import KINDS, draw
 from shipsight.data.examples import Dataset
+from shipsight.data.groups import Grouping
 from shipsight.data.sources import Sources
 from shipsight.evaluation.labelled_set import LabelledSet, read_labelled_set
 from shipsight.export.graph import encoder_nodes, finish, trace
@@ -32,7 +33,7 @@ MOST_LOSS = 0.01
 _SHAPES = [(320, 200), (800, 240), (200, 330), (1100, 700)]
 _TOLERANCE, _LEAST_INT8_OVERLAP = 0.02, 0.8
 _DRAWINGS_FOR_INT8, _RANGE_PHOTOS = 32, 64
-_NO_PHOTOS = LabelledSet(Dataset(), [], np.zeros(0, int))
+_NO_PHOTOS = LabelledSet(Dataset(), [], Grouping([], np.zeros(0, int), np.zeros(0, int)))
 
 
 def export(

@@ -26,8 +26,8 @@ def propose(model: Model, photos: Iterable[Path], progress: Progress) -> tuple[l
     crops = [example.crop for example in dataset.examples]
     results = list(progress.track(answers(model, crops), "Recognising", len(crops)))
     dataset.unreadable += [answer for answer in results if isinstance(answer, Unreadable)]
-    groups = Grouping.of(dataset.examples, fingerprints).groups
-    taught = model.training_photos.among(fingerprints)
+    grouping = Grouping.of(dataset.examples, fingerprints)
+    groups, taught = grouping.groups, model.training_photos.among(fingerprints, grouping.bursts)
     named = [(answer, at) for at, answer in enumerate(results) if isinstance(answer, Prediction)]
 
     # A second photo of one burst, or of one confusion, adds less than the first did.

@@ -11,9 +11,8 @@ from pydantic import BaseModel
 from shipsight.core.errors import ShipsightError
 from shipsight.core.outputs import check_writable, writing
 from shipsight.data.shared_table import Row, SharedTable
+from shipsight.data.sheets import PROPOSAL_COLUMNS
 from shipsight.model.calibration import UnknownReason
-
-COLUMNS = ["path", "label", "group", "proposed", "confidence", "worth"]
 
 
 class Proposal(BaseModel):
@@ -74,13 +73,13 @@ class ProposalTable:
                 table.set(number, {"label": label})
             table.save()
 
-    def _row(self, proposal: Proposal) -> Row:
+    def _row(self, proposal: Proposal) -> dict[str, object]:
         name = Path(os.path.relpath(Path(proposal.path).resolve(), self.path.parent.resolve())).as_posix()
-        figures = f"{proposal.confidence:.3f}", f"{proposal.worth:.4f}"
-        return dict(zip(COLUMNS, (name, "", proposal.group or "", proposal.proposed, *figures), strict=True))
+        figures = round(proposal.confidence, 3), round(proposal.worth, 4)
+        return dict(zip(PROPOSAL_COLUMNS, (name, "", proposal.group or "", proposal.proposed, *figures), strict=True))
 
     def _read(self) -> SharedTable:
-        return SharedTable(self.path, COLUMNS, "proposed labels")
+        return SharedTable(self.path, PROPOSAL_COLUMNS, "proposed labels")
 
     @contextmanager
     def _editing(self) -> Iterator[SharedTable]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -9,7 +10,6 @@ from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.outputs import check_destination, write_whole
-from shipsight.data.fingerprints import SKETCH_WIDTH
 from shipsight.fitting.pretrained import Weights
 from shipsight.methods import method_named
 from shipsight.model.calibrated_network import CalibratedNetwork
@@ -21,13 +21,12 @@ from shipsight.nn.novelty import Novelty
 from shipsight.runtime.devices import choose_device
 from shipsight.runtime.torch_runtime import TorchRuntime
 
-# The stored names of the training photos' sketches.
-_ALL_SKETCHES, _REMEMBERED_SKETCHES = "seen", "remembered"
+# The stored name of each part of `TrainingPhotos`.
+_PHOTO_KEYS = {"sketches": "seen", "radii": "seen_radii", "remembered": "remembered"}
 
 
 def write_model(path: Path, model: Model) -> None:
-    photos = model.training_photos
-    sketches = {_ALL_SKETCHES: torch.tensor(photos.sketches), _REMEMBERED_SKETCHES: torch.tensor(photos.remembered)}
+    sketches = {key: torch.tensor(getattr(model.training_photos, part)) for part, key in _PHOTO_KEYS.items()}
     stored = {key: tensor.cpu().contiguous() for key, tensor in (model.network.state_dict() | sketches).items()}
     check_destination(path, MODEL_SIGNATURE, "model")
     write_whole(path, save(stored, {METADATA_KEY: model.metadata.stored()}))
@@ -39,14 +38,14 @@ def read_model(path: Path, device: str) -> Model:
     config = method.configure(metadata.settings)
     try:
         tensors = migrate(tensors, metadata.method, metadata.format_version)
-        sketches = tensors.pop(_ALL_SKETCHES), tensors.pop(_REMEMBERED_SKETCHES, torch.empty(0))
-        photos = TrainingPhotos(*(part.view(-1, SKETCH_WIDTH).numpy() for part in sketches))
+        parts = {part: tensors.pop(key).numpy() for part, key in _PHOTO_KEYS.items() if key in tensors}
+        photos = TrainingPhotos.stored(parts["sketches"], parts.get("radii"), parts.get("remembered", np.empty(0, "f")))
         novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "generic", "basis")))
         network = CalibratedNetwork(
             method.network(config, len(metadata.classes), Weights()), novelty, metadata.calibration
         )
         network.load_state_dict(tensors)
-    except (KeyError, RuntimeError):
+    except (KeyError, RuntimeError, ValueError):
         raise ShipsightError(f"{path} is damaged: its weights don't match its metadata") from None
     metadata = metadata.model_copy(update={"format_version": FORMAT_VERSION})
     return Model(metadata, TorchRuntime(network, choose_device(device)), photos)

@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from shipsight.core.errors import ShipsightError
-from shipsight.data.fingerprints import SKETCH_WIDTH
 from shipsight.model.calibration import UNKNOWN_REASONS
 from shipsight.model.metadata import METADATA_KEY, Metadata
 from shipsight.model.model import Model
 from shipsight.model.training_photos import TrainingPhotos
 from shipsight.runtime.onnx_runtime import OnnxRuntime
 
-_SKETCHES_KEY = "shipsight.seen"
+_SKETCHES_KEY, _RADII_KEY = "shipsight.seen", "shipsight.seen_radii"
 
 
 def properties_of(model: Model) -> dict[str, str]:
@@ -22,7 +21,8 @@ def properties_of(model: Model) -> dict[str, str]:
         "classes": json.dumps(model.classes),
         "reasons": json.dumps(UNKNOWN_REASONS),
         METADATA_KEY: model.metadata.stored(),
-        _SKETCHES_KEY: base64.b64encode(model.training_photos.sketches.astype("<f4").tobytes()).decode(),
+        _SKETCHES_KEY: _packed(model.training_photos.sketches),
+        _RADII_KEY: _packed(model.training_photos.radii),
     }
 
 
@@ -34,9 +34,18 @@ def read_onnx(path: Path, device: str) -> Model:
         raise ShipsightError(f"{path} is not a recogniser; a detector goes after --detector")
     metadata = Metadata.from_stored(runtime.metadata[METADATA_KEY], path)
     try:
-        sketches = np.frombuffer(base64.b64decode(runtime.metadata[_SKETCHES_KEY]), "<f4").reshape(-1, SKETCH_WIDTH)
+        radii = _unpacked(runtime.metadata[_RADII_KEY]) if _RADII_KEY in runtime.metadata else None
+        photos = TrainingPhotos.stored(_unpacked(runtime.metadata[_SKETCHES_KEY]), radii, np.empty(0))
     except (KeyError, ValueError):
         raise ShipsightError(f"{path} has damaged metadata") from None
     if next(iter(runtime.outputs.values())).shape != [len(metadata.classes)]:
         raise ShipsightError(f"{path} is damaged: its graph doesn't match its metadata")
-    return Model(metadata, runtime, TrainingPhotos(sketches, sketches[:0]))
+    return Model(metadata, runtime, photos)
+
+
+def _packed(values: np.ndarray) -> str:
+    return base64.b64encode(values.astype("<f4").tobytes()).decode()
+
+
+def _unpacked(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f4")

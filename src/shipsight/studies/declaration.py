@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shipsight.core.errors import ShipsightError, first_invalid
-from shipsight.core.files import StrPath, read_toml
+from shipsight.core.files import StrPath
+from shipsight.core.text import read_toml
 from shipsight.methods import method_named
 from shipsight.model.metadata import DEFAULT_METHOD
 

@@ -17,8 +17,9 @@ from shipsight.core.words import count, some
 from shipsight.data.examples import Dataset, Example
 from shipsight.data.fingerprints import fingerprint_all
 from shipsight.data.sources import read_sources
+from shipsight.data.splits import outside_groups_of
 from shipsight.explanation.maps import as_map, extent_of
-from shipsight.fitting.job import Sample, TeacherOutput, groups_of
+from shipsight.fitting.job import Sample, TeacherOutput, bursts_of, groups_of
 from shipsight.inference.predict import Classified, classifications, classify
 from shipsight.methods.default.mobile import MOBILE
 from shipsight.model.model import Model
@@ -74,7 +75,8 @@ def distill(
 
 
 def _marked_if_trained_on(teacher: Model, listed: list[Sample], samples: Samples) -> list[Sample]:
-    new = teacher.training_photos.excludes([samples.fingerprints[item.digest] for item in listed], groups_of(listed))
+    fingerprints = [samples.fingerprints[item.digest] for item in listed]
+    new = outside_groups_of(teacher.training_photos.among(fingerprints, bursts_of(listed)), groups_of(listed))
     return [replace(item, teacher_trained_on=not is_new) for item, is_new in zip(listed, new, strict=True)]
 
 

@@ -31,7 +31,7 @@ def unlabelled_examples(
     yield from (Example(path, "") for path in expand_folders(path for path in footage if path not in videos))
     if not videos:
         return
-    from shipsight.data.video import Source
+    from shipsight.data.video.source import Source
 
     finder = Detector(detector, progress)
     for index, video in enumerate(videos):

@@ -7,7 +7,6 @@ import torch
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
-from shipsight.data.fingerprints import SKETCH_WIDTH
 from shipsight.data.labels import unify_labels
 from shipsight.fitting.pretrained import Pretrained
 from shipsight.fitting.siglip import embed_names
@@ -78,6 +77,6 @@ def train_from_names(
         calibration=calibration,
         training=report,
     )
-    nothing = np.empty((0, SKETCH_WIDTH), np.float32)
+    nothing = np.empty(0, np.float32)
     runtime = TorchRuntime(CalibratedNetwork(network, novelty, calibration), run.device)
-    return run.finish(Model(metadata, runtime, TrainingPhotos(nothing, nothing)))
+    return run.finish(Model(metadata, runtime, TrainingPhotos.stored(nothing, nothing, nothing)))

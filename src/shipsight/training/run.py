@@ -19,7 +19,7 @@ from shipsight.data.splits import balanced_sample
 from shipsight.detection.framing import usual_framing
 from shipsight.explanation.explain import explain
 from shipsight.fitting.held_out import HeldOutOutputs
-from shipsight.fitting.job import Job, Sample, labels_of
+from shipsight.fitting.job import Job, Sample, bursts_of, labels_of
 from shipsight.fitting.pretrained import Pretrained
 from shipsight.methods.method import Method, Settings
 from shipsight.model.calibrated_network import CalibratedNetwork
@@ -96,7 +96,9 @@ class Run(Generic[Settings]):
             training=report,
         )
         runtime = TorchRuntime(CalibratedNetwork(network, novelty, calibration), self.device)
-        photos = TrainingPhotos(samples.sketches_of(job.train), samples.sketches_of(held_out.remembered))
+        photos = TrainingPhotos.of(
+            samples.sketches_of(job.train), bursts_of(job.train), samples.sketches_of(held_out.remembered)
+        )
         framing = framing or _framing(Model(metadata, runtime, photos), job.train, held_out.boxes)
         return Model(metadata.model_copy(update={"framing": framing}), runtime, photos), held_out
 

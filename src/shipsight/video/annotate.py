@@ -16,6 +16,12 @@ from shipsight.reports.pictures import BOX_COLOUR
 
 _UNKNOWN_COLOUR = (255, 190, 60)
 _TICK = Fraction(1, 1000)
+# In order of preference. x264 is under the GPL, so some builds of FFmpeg leave it out. Every build has the last.
+_ENCODERS = {
+    "libx264": {"preset": "ultrafast", "crf": "26"},
+    "libopenh264": {"b": "2M"},
+    "mpeg4": {"qmin": "5", "qmax": "5"},
+}
 
 
 class Mark(NamedTuple):
@@ -29,6 +35,7 @@ class AnnotatedVideo:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.encoder = next(name for name in _ENCODERS if name in av.codecs_available)
         self._container: Any = None
         self._before: tuple[float, dict[int, Mark]] = (0, {})
         self._last_tick = -1
@@ -56,7 +63,7 @@ class AnnotatedVideo:
             if not self._container:
                 options = {"movflags": "frag_keyframe+empty_moov", "flush_packets": "1"}
                 self._container = av.open(f"file:{self._path}", "w", options=options)
-                stream = self._container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "26", "g": "60"})
+                stream = self._container.add_stream(self.encoder, 30, _ENCODERS[self.encoder] | {"g": "60"})
                 stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
                 stream.codec_context.time_base, stream.codec_context.thread_count = _TICK, 1
             frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24")

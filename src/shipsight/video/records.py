@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.outputs import append_whole, write_whole
+from shipsight.core.text import read_text
 from shipsight.data.shared_table import SharedTable
 from shipsight.inference.answers import Prediction
 from shipsight.labelling.table import Proposal, ProposalTable
@@ -62,7 +64,11 @@ class Records:
         table = ProposalTable(folder / "crops/labels.csv")
         names = [path.name for path in folder.glob("crops/*")] + [row["path"] for row in table.rows()]
         numbers = [int(found[1]) for name in names if (found := re.fullmatch(r"track-(\d+)\.jpg", name))]
-        self.first_number = max(numbers, default=0) + 1
+        # People move crops into class folders and delete tables, so the count is also kept on its own.
+        self._counter = folder / ".last-track"
+        listed = [_leading_numbers(path) for path in (self._counter, *folder.glob("tracks*.csv")) if path.is_file()]
+        self._last_number = max([*numbers, *(number for part in listed for number in part)], default=0)
+        self.first_number = self._last_number + 1
         videos = (folder / f"annotated{'' if number == 1 else f'-{number}'}.mp4" for number in count(1))
         self.video = next(path for path in videos if not path.exists())
         self._tracks = _Backlog(lambda records: _append_tracks(folder / "tracks.csv", records), self.log)
@@ -88,6 +94,8 @@ class Records:
             time=appeared.isoformat(timespec="seconds") if self._live else None,
             unknown_reason=answer.unknown_reason,
         )
+        self._last_number = max(self._last_number, track.number)
+        write_whole(self._counter, f"{self._last_number}\n".encode(), durable=False)
         write_whole(self._folder / crop, encoded(Image.fromarray(track.crop), quality=95))
         self._tracks.add(record)
         self._proposals.add(
@@ -114,9 +122,15 @@ class Records:
             self.log(f"The tracks that tracks.csv could not take are in {aside.name}.")
 
     def log(self, line: str) -> None:
-        self._say(line)
         stamped = f"{datetime.now(UTC).isoformat(timespec='seconds')} {line}\n"
         append_whole(self._folder / "watch.log", stamped.encode(errors="backslashreplace"))
+        self._say(line)
+
+
+def _leading_numbers(path: Path) -> list[int]:
+    with suppress(ShipsightError):
+        return list(map(int, re.findall(r'(?m)^"?([0-9]{1,9})\b', read_text(path))))
+    return []
 
 
 def _append_tracks(path: Path, records: list[TrackRecord]) -> None:

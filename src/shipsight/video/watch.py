@@ -17,7 +17,8 @@ from shipsight.core.outputs import check_folder, claim_folder
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.core.words import confidence, flag
-from shipsight.data.video import Segment, Source
+from shipsight.data.video.segments import Segment
+from shipsight.data.video.source import Source
 from shipsight.detection.detector import Detections, Detector
 from shipsight.detection.framing import framed
 from shipsight.inference.answers import Prediction
@@ -67,6 +68,8 @@ def watch(
         tracks = Tracks(rate, records.first_number)
         film = stack.enter_context(closing(AnnotatedVideo(records.video)))
         stack.callback(source.stop.set)
+        if annotate:
+            shown.say(f"Writing {records.video} with the {film.encoder} encoder.")
 
         def answer(track: Track) -> Prediction:
             return track.pooled().prediction(model.metadata, threshold)
@@ -74,7 +77,7 @@ def watch(
         def detect(segment: Segment) -> tuple[Segment, Detections]:
             return segment, _find(finder, segment.pixels, region or WHOLE_FRAME)
 
-        segments = source.segments(1 / rate, annotate)
+        segments = stack.enter_context(closing(source.segments(1 / rate, annotate)))
         # Working ahead is quicker for a file, but would only add delay to a stream.
         detected = map(detect, segments) if source.live else map_ahead(detect, segments, ahead=1)
         length = min(filter(None, [source.seconds, seconds]), default=None)

@@ -14,7 +14,7 @@ from shipsight.runtime.devices import fastest_precision, freeze_on
 from shipsight.runtime.torch_runtime import TorchBatcher
 
 # Raise this whenever image loading or `ViewEncoders` changes its result: it is part of the cache key.
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 _AXES_PHOTOS = 256
 WHITENING = 0.3
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shipsight.data.groups import components
+from shipsight.data.links import components
 from shipsight.data.splits import balanced_sample, members_of
 from shipsight.fitting.closed_form.ridge import EXACT_LIMIT, FALLBACK_TEMPERATURE, RidgeFit, fit_ridge
 from shipsight.fitting.held_out import MEMORY_SIZE, HeldOutOutputs

@@ -1,31 +1,42 @@
 """CUB-200-2011, Stanford Cars and FGVC-Aircraft, in their own layouts and with their official splits."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from shipsight.core.boxes import Box
 from shipsight.core.errors import ImageError, ShipsightError, first_line
-from shipsight.core.files import read_text
 from shipsight.core.images import image_size
+from shipsight.core.text import read_text
 from shipsight.core.words import count
 from shipsight.data.examples import Dataset, Example, Split
+from shipsight.data.readers.photo_finder import PhotoFinder
+from shipsight.data.readers.survey import Survey
 
 _AIRCRAFT_BANNER = 20
 _CUB_HEAD = {2, 5, 6, 7, 10, 11, 15}  # beak, crown, forehead, eyes, nape and throat
 _PART_PAD = 10
 
 
-def read_public_set(folder: Path) -> Dataset | None:
-    """None if the folder, and the one that the set's archive unpacks to inside it, hold none of them."""
-    for name, marker, places, reader in _LAYOUTS:
-        for root in (folder / place for place in ("", *places)):
-            if (root / marker).is_file():
+def read_public_set(survey: Survey, finder: PhotoFinder) -> Dataset | None:
+    """None if the folder holds none of them."""
+    for name, marker, reader in _LAYOUTS:
+        for file in survey.with_suffix(Path(marker).name):
+            if file.match(marker):
+                root = file.parents[marker.count("/")]
                 try:
                     examples = list(reader(root))
                 except (KeyError, ValueError, IndexError, TypeError) as error:
                     raise ShipsightError(f"{root} looks like {name}, but its lists are damaged: {error!r}") from None
+                names = [os.path.relpath(example.path, root) for example in examples]
+                found = finder.find(names, root / Path(marker).name)
+                # One that is not found is reported with the other unreadable photos.
+                examples = [
+                    replace(item, path=found.get(name, item.path)) for item, name in zip(examples, names, strict=True)
+                ]
                 return Dataset(examples, [f"{root}: {name}, {count(len(examples), 'photo')} in its official split."])
     return None
 
@@ -100,7 +111,7 @@ def _matlab(file: Path) -> dict[str, Any]:
 
 def _cars_devkit(root: Path) -> Iterator[Example]:
     names = _matlab(root / "devkit/cars_meta.mat")["class_names"]
-    labelled = [root / place / "cars_test_annos_withlabels.mat" for place in ("", "devkit")]
+    labelled = [root / place / "cars_test_annos_withlabels.mat" for place in ("", "devkit", "..")]
     # The devkit's own test list has no labels.
     files: list[tuple[Split, Path]] = [("test", file) for file in labelled if file.is_file()]
     for split, file in [("train", root / "devkit/cars_train_annos.mat"), *files[:1]]:
@@ -117,9 +128,9 @@ def _cars_single(root: Path) -> Iterator[Example]:
         yield Example(root / row["relative_im_path"], name, "test" if row["test"] else "train", marks=_car_marks(row))
 
 
-_LAYOUTS: list[tuple[str, str, tuple[str, ...], Callable[[Path], Iterator[Example]]]] = [
-    ("CUB-200-2011", "image_class_labels.txt", ("CUB_200_2011",), _cub),
-    ("FGVC-Aircraft", "images_variant_trainval.txt", ("data", "fgvc-aircraft-2013b/data"), _aircraft),
-    ("Stanford Cars", "cars_annos.mat", ("stanford_cars",), _cars_single),
-    ("Stanford Cars", "devkit/cars_meta.mat", ("stanford_cars",), _cars_devkit),
+_LAYOUTS: list[tuple[str, str, Callable[[Path], Iterator[Example]]]] = [
+    ("CUB-200-2011", "image_class_labels.txt", _cub),
+    ("FGVC-Aircraft", "images_variant_trainval.txt", _aircraft),
+    ("Stanford Cars", "cars_annos.mat", _cars_single),
+    ("Stanford Cars", "devkit/cars_meta.mat", _cars_devkit),
 ]

@@ -1,0 +1,1 @@
+"""Each format's reader, and what decides between them in a folder."""

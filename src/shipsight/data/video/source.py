@@ -1,0 +1,150 @@
+"""Opens a video file, or a live source that may drop or freeze."""
+
+import math
+import re
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import av
+
+from shipsight.core.errors import ShipsightError
+from shipsight.data.video.clock import FrameClock
+from shipsight.data.video.pacing import paced
+from shipsight.data.video.segments import Segment, TimedFrame, segmented
+
+FROZEN_SECONDS = 10.0
+_LONGEST_PAUSE, _MOST_PATIENCE = 5.0, 6
+_PICTURE_FORMATS = re.compile(r"image2.*|\w+_pipe")
+
+
+def without_secrets(address: str) -> str:
+    """Passwords also hide in paths and queries, so only the scheme is shown, and the host where it is unmistakable."""
+    scheme, is_stream, rest = address.partition("://")
+    if not is_stream:
+        return address
+    found = re.fullmatch(r"(?:[^/?#]*@)?([\w.-]+|\[[\w:]+])(:\d+)?([/?][^@]*)?", rest)
+    return f"{scheme}://{found[1] + (found[2] or '') if found else '...'}"
+
+
+class Source:
+    def __init__(self, address: str, log: Callable[[str], None], stop: threading.Event) -> None:
+        self._address, self._log, self.stop, self.name = address, log, stop, without_secrets(address)
+        self._remote = bool(re.match(r"\w{2,}://", address))
+        self._device = not self._remote and Path(address).is_char_device()
+        # In multiples of FROZEN_SECONDS. A playlist is silent while each of its segments is recorded.
+        self._damaged, self._patience = False, 3 if ".m3u8" in address else 1
+        if not (self._remote or self._device or Path(address).is_file()):
+            raise ShipsightError(f"{address.rpartition('@')[2]}: no such video file")
+        try:
+            self._container = container = self._open()
+        except (av.FFmpegError, OSError) as error:
+            raise ShipsightError(f"can't open {self.name}: {error.strerror or 'it does not answer'}") from None
+        form = container.format.name
+        self._is_playlist, self._is_picture = form == "hls", bool(_PICTURE_FORMATS.fullmatch(form))
+        # A file on a web server has a length, in seconds or in bytes. Cameras that must state one give 2³¹ - 1 or more.
+        ends = container.duration or (
+            not self._is_playlist and form != "mpjpeg" and 0 < (container.size or 0) < 2**31 - 1
+        )
+        is_download = address.lower().startswith(("http", "ftp")) and ends and not self._is_picture
+        self.live = self._device or (self._remote and not is_download)
+        self.seconds = None if self.live or not container.duration else container.duration / av.time_base
+
+    def segments(self, interval: float, previews: bool = True) -> Generator[Segment, None, None]:
+        """One for each `interval`."""
+        if not self.live:
+            return segmented(self._file_frames(), interval, previews)
+        segments = segmented(self._live_frames(interval), interval, previews)
+        return paced(segments, interval, self._is_playlist, self.stop, self._log)
+
+    def _open(self) -> av.container.InputContainer:
+        if self._remote or self._device:
+            # Guessing the frame rate would hold back the first seconds, whose time of arrival may be all we know.
+            options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000", "fpsprobesize": "0"}
+            form = "v4l2" if self._device else None
+            container = av.open(self._address, "r", form, options, timeout=self._patience * FROZEN_SECONDS)
+        else:
+            # A playlist disguised as a video must not reach out to the network.
+            container = av.open(f"file:{self._address}", options={"protocol_whitelist": "file"})
+        if not container.streams.video:
+            container.close()
+            raise ShipsightError(f"{self.name} holds no video")
+        return container
+
+    def _decoded(self) -> Iterator[TimedFrame]:
+        with self._container as container:
+            stream = container.streams.video[0]
+            clock = FrameClock(1 / float(stream.guessed_rate or 25))
+            aspect = float(stream.sample_aspect_ratio or 1)
+            for packet in container.demux(stream):
+                if self.stop.is_set():
+                    return
+                try:
+                    frames: list[Any] = packet.decode()
+                except av.InvalidDataError:
+                    self._damaged, frames = True, []
+                yield from (
+                    TimedFrame(clock.time_of(frame), frame, aspect if 0.2 < aspect < 5 else 1) for frame in frames
+                )
+
+    def _file_frames(self) -> Iterator[TimedFrame]:
+        timed = None
+        try:
+            for timed in self._decoded():
+                yield timed
+        except (av.FFmpegError, OSError):
+            self._damaged = True
+        if not timed and not self.stop.is_set():
+            raise ShipsightError(f"{self.name} has no frame that can be decoded")
+        if timed and self._damaged:
+            self._log(
+                f"Parts of {self.name} are damaged and were skipped. Its last good frame is at {timed.time:.1f} s."
+            )
+
+    def _live_frames(self, interval: float) -> Iterator[TimedFrame]:
+        start, now, lost, played = time.monotonic(), -1e-3, False, -math.inf
+        # Such formats make their stamps up, at 25 frames a second.
+        unstamped = self._is_picture or self._container.format.flags & av.format.Flags.no_timestamps.value
+        while not self.stop.is_set():
+            offset, picture, changed, frames = None, b"", time.monotonic(), 0
+            replayed_until = played if self._is_playlist else -math.inf
+            try:
+                for timed in self._decoded():
+                    arrival, frames, stamp = time.monotonic() - start, frames + 1, timed.frame.time or 0
+                    # A real sensor has noise. The very same picture for this long is a stuck encoder.
+                    if (sample := bytes(memoryview(timed.frame.planes[0])[::97])) != picture:
+                        picture, changed = sample, time.monotonic()
+                    elif time.monotonic() - changed > 6 * FROZEN_SECONDS:
+                        break
+                    if replayed_until - 60 < stamp <= replayed_until:  # A playlist reopens a few segments back.
+                        continue
+                    if lost:
+                        self._log(
+                            f"{self.name} is back, after a gap of {max(0, arrival - now):.1f} s from {now:.1f} s."
+                        )
+                    if offset is None or unstamped or timed.time + offset - now > _MOST_PATIENCE * FROZEN_SECONDS:
+                        offset = (max(arrival, now + 1e-3) if now >= 0 else 0) - timed.time
+                    now, lost, played = timed.time + offset, False, stamp
+                    yield timed._replace(time=now)
+            except av.ExitError:  # It timed out, and may only be a slow camera.
+                self._patience = min(2 * self._patience, _MOST_PATIENCE)
+            except (av.FFmpegError, OSError):
+                pass  # Its text may hold the address, and every cause gets the same cure.
+            # A camera's still is asked for again, which is no fault.
+            if self._is_picture and frames == 1 and self._reopened_after(interval - (time.monotonic() - start - now)):
+                continue
+            if not lost and not self.stop.is_set():
+                self._log(f"Lost {self.name} at {max(now, 0):.1f} s. Reconnecting.")
+            lost, pause = True, 0.25
+            while not (self.stop.is_set() or self._reopened_after(pause)):
+                pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _reopened_after(self, pause: float) -> bool:
+        with suppress(av.FFmpegError, OSError, ShipsightError):
+            if not self.stop.wait(max(pause, 0)):
+                self._container = self._open()
+                return True
+        return False
