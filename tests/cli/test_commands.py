@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 import pytest
-from helpers import KINDS, QUICK, as_flags, put, write
+from helpers import KINDS, QUICK, as_flags, put, without_torch, write
 
 from shipsight.data.drawings import draw
 
@@ -101,3 +101,14 @@ def test_refusals_are_one_line_and_change_nothing(run, drawings, model_path, tmp
     write(tmp_path / "notes.txt", "keep me")
     assert run(*({"DATA": drawings, "MODEL": model_path}.get(word, word) for word in arguments.split())).refused(cause)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["keep me"]
+
+
+def test_csv_is_marked_for_excel_only_in_a_file_that_needs_it(onnx_path, tmp_path):
+    def written(name, to_file=True):
+        command = without_torch("predict", onnx_path, put(tmp_path / name), "--format", "csv")
+        with (tmp_path / "out.csv").open("wb") as file:
+            done = subprocess.run(command, stdout=file if to_file else subprocess.PIPE, check=True)
+        return done.stdout or (tmp_path / "out.csv").read_bytes()
+
+    starts = [written("Fähre.jpg"), written("tug.jpg"), written("Fähre.jpg", to_file=False)]
+    assert [content.partition(b",")[0] for content in starts] == [b"\xef\xbb\xbfpath", b"path", b"path"]

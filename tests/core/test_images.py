@@ -158,3 +158,12 @@ def test_strips_join_without_a_seam(monkeypatch):
     assert (
         gap(load_photo(image, (3, 5, 700, 502), side=150).pixels, image.convert("RGB").reduce(4, (3, 5, 700, 502))) == 0
     )
+
+
+def test_a_pngs_orientation_may_follow_its_pixels(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    content, chunk = put(tmp_path / "a.png", UPRIGHT.rotate(90, expand=True)).read_bytes(), b"eXIf" + exif.tobytes()[6:]
+    whole = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    (tmp_path / "a.png").write_bytes(content[:-12] + whole + content[-12:])
+    assert gap(load_photo(tmp_path / "a.png").pixels, UPRIGHT) == 0

@@ -50,6 +50,9 @@ VARIANTS = {
     "another machine": CLEAN.replace("p/", "C:\\Users\\a\\P\\"),
     "uploaded": CLEAN.replace("label", "choice").replace("p/", "/data/upload/7/0a1b2c3d-"),
     "one-hot": "filename,NA,F/A-18,10,Unlabeled\np/0.jpg,1,0,0,0\np/1.jpg,0,1,0,0\np/2.jpg,0,0,1,0\n",
+    "checked answers": CLEAN.replace("\n", ",0.9,false,1,2,30,40\n").replace(
+        "0.9,false,1,2,30,40", "confidence,unknown,x0,y0,x1,y1", 1
+    ),
     "joined files": CLEAN.replace("p/1", "path,label\np/1"),
 }
 
@@ -59,6 +62,7 @@ def test_tables_as_people_save_them_read_like_the_clean_one(folder, variant):
     dataset = read_sources(write(folder / "t.csv", VARIANTS[variant]))
     assert rows(dataset) == labelled(LABELS)
     assert not dataset.unreadable
+    assert not dataset.images
 
 
 def test_a_workbook_with_a_title_a_cover_sheet_and_numbers(folder):
@@ -151,6 +155,7 @@ def test_excels_encodings_are_read_and_named(folder, codec, name):
     ("headings", "cells"),
     [
         ("x1;y1;x2;y2", "12;8;60;40"),
+        ("x0;y0;x1;y1", "12;8;60;40"),
         ("xmin;ymin;xmax;ymax", "12,0;8;60,0;40"),
         ("xmin;ymin;xmax;ymax", "0,1;0,1;0,5;0,5"),
         ("width;height;xmin;ymin;xmax;ymax", "240;160;24;16;120;80"),

@@ -5,12 +5,13 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -20,7 +21,7 @@ from shipsight.core.depth import array_in_8_bits
 from shipsight.core.errors import ImageError, Unreadable, first_line
 from shipsight.core.files import StrPath
 from shipsight.core.orientation import Orientation, exif_of
-from shipsight.core.pixels import reader_of, reduced
+from shipsight.core.pixels import has_deep_colour, reader_of, reduced
 from shipsight.core.png import without_bad_notes
 
 with suppress(ImportError):
@@ -30,11 +31,14 @@ with suppress(ImportError):
 
 ImageSource = StrPath | BinaryIO | Image.Image | np.ndarray
 
+Done = TypeVar("Done")
+
 MAX_PIXELS = 160_000_000
+MAX_COSTLY_PIXELS = 64_000_000  # for WebP, AVIF and 16-bit colour, which take several times the memory to decode
 # Larger pictures are halved until the long side is under twice this. The zoom gains nothing from more.
 WORKING_SIDE = 1280
 # Past this many pixels, pictures are decoded one at a time, whatever the number of cores.
-_HUGE, _ONE_HUGE_PICTURE = 30_000_000, threading.Lock()
+_HUGE, _ONE_AT_A_TIME = 30_000_000, threading.Lock()
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
 _TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
@@ -82,14 +86,20 @@ def load_photo(source: ImageSource, box: Box | None = None, side: int = WORKING_
         drafted = round(max(orientation.size) / max(image.size))
         x0, y0, x1, y1 = (edge / drafted for edge in orientation.to_stored(region))
         cut = int(x0), int(y0), min(math.ceil(x1), image.width), min(math.ceil(y1), image.height)
-        with _ONE_HUGE_PICTURE if image.width * image.height > _HUGE else nullcontext():
+
+        def read() -> tuple[Image.Image, Image.Exif]:
             reader = reader_of(image, None if image is source else lambda: _opened(source))
-            part = reduced(reader, cut, max(1, shrink // drafted))
-            exif = exif_of(image)
-            if image is not source:
-                del reader
-                image.close()  # frees its pixels before the next huge picture is let in
+            with nullcontext() if image is source else closing(image):
+                return reduced(reader, cut, max(1, shrink // drafted)), exif_of(image)
+
+        part, exif = _alone(read) if image.width * image.height > _HUGE else read()
     return Photo(np.array(orientation.upright(part)), region, exif)
+
+
+def _alone(work: Callable[[], Done]) -> Done:
+    """One at a time, and on a thread of its own, as the allocator keeps what each lasting thread has freed."""
+    with _ONE_AT_A_TIME, ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
 
 
 def decode(crop: Crop, side: int) -> Photo | Unreadable:
@@ -135,8 +145,9 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
 
 
 def _within_limit(image: Image.Image) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS:
-        raise ImageError(f"{image.width}×{image.height} is {_TOO_LARGE}")
+    limit = MAX_COSTLY_PIXELS if image.format in ("WEBP", "AVIF") or has_deep_colour(image) else MAX_PIXELS
+    if image.width * image.height > limit:
+        raise ImageError(f"{image.width}×{image.height} is more than the limit of {limit // 10**6} megapixels")
     return image
 
 

@@ -54,7 +54,7 @@ class Orientation(NamedTuple):
 def exif_of(image: Image.Image) -> Image.Exif:
     """Empty where it can't be parsed, as that says nothing of the pixels."""
     try:
-        # A PNG's own `getexif` decodes the whole picture, in case the tags come after it. Browsers don't look there.
+        # A PNG's own `getexif` decodes the whole picture, in case the tags come after it.
         return Image.Image.getexif(image)
     except Exception:  # The parser raises many types.
         return Image.Exif()

@@ -38,7 +38,7 @@ def reader_of(image: Image.Image, reopen: Callable[[], AbstractContextManager[Im
     """What cuts 8-bit parts from the picture. `reopen` gives another handle on its file, if it has one."""
     if image.mode == "F" or image.mode.startswith("I"):
         planes = [image]
-    elif reopen and _has_deep_colour(image):
+    elif reopen and has_deep_colour(image):
         with reopen() as again:
             planes = [_one_byte_of(image, high=True), _one_byte_of(again, high=False)]
     else:
@@ -60,7 +60,7 @@ def reader_of(image: Image.Image, reopen: Callable[[], AbstractContextManager[Im
     return read
 
 
-def _has_deep_colour(image: Any) -> bool:
+def has_deep_colour(image: Any) -> bool:
     return any(_DEEP_COLOUR.search(str(tile.args)) or _is_deep_ppm(tile) for tile in getattr(image, "tile", ()))
 
 

@@ -10,21 +10,25 @@ _LONGEST_NOTE = 1 << 20
 
 
 def without_bad_notes(file: BinaryIO) -> BinaryIO:
-    """The same file, unless it is a PNG with optional chunks that are damaged, or too long for Pillow's guard."""
+    """The same file, unless it is a PNG with optional chunks that are damaged, misplaced or too long for Pillow."""
     file.seek(0)
     if file.read(8) != _SIGNATURE:
         return file
-    kept, dropped = [(0, 8)], False
+    kept, changed, past_pixels = [(0, 8)], False, False
     while len(header := file.read(8)) == 8:
         start, (length, kind) = file.tell() - 8, struct.unpack(">I4s", header)
         if kind[:1].islower() and kind != b"fdAT" and not _is_sound(kind, length, file):
-            dropped = True
+            changed = True
+        elif kind == b"eXIf" and past_pixels:  # Pillow would have to decode the picture to come to it.
+            kept.insert(2, (start, length + 12))
+            changed = True
         else:
+            past_pixels |= kind == b"IDAT"
             kept.append((start, length + 12))
         file.seek(start + length + 12)
         if kind == b"IEND" or not kind.isalpha():
             break
-    if not dropped:
+    if not changed:
         return file
     copy = io.BytesIO()
     for start, length in kept:

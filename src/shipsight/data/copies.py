@@ -1,5 +1,6 @@
 """Finds identical, resized, mirrored and recompressed copies."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import compress, islice
 
@@ -33,10 +34,11 @@ def find_copies(fingerprints: list[Fingerprint]) -> list[Pair]:
 
     def alike(row: int) -> list[Pair]:
         own, others = int(distinct[row]), distinct[neighbours[row][np.isfinite(distances[row])]][:_CANDIDATES].tolist()
-        matching = (
-            other for other in others if other != own and _thumbnails_match(*(fingerprints[at] for at in (own, other)))
+        others = [other for other in others if other != own]
+        matches = (
+            _matching(fingerprints[own].thumbnail, [fingerprints[at].thumbnail for at in others]) if others else ()
         )
-        return [(min(own, other), max(own, other)) for other in islice(matching, _CLOSE_LOOKS)]
+        return [(min(own, others[at]), max(own, others[at])) for at in islice(matches, _CLOSE_LOOKS)]
 
     candidates = sorted({pair for row in range(len(distinct)) for pair in alike(row)})
     detail = lru_cache(512)(lambda at, size: _detail(fingerprints[at], size))
@@ -53,10 +55,16 @@ def find_copies(fingerprints: list[Fingerprint]) -> list[Pair]:
     return pairs + list(compress(candidates, map_ahead(confirmed, candidates)))
 
 
-def _thumbnails_match(a: Fingerprint, b: Fingerprint) -> bool:
-    excesses = (_excess(a.thumbnail, side) for side in (b.thumbnail, b.thumbnail[:, ::-1]))
-    # Recompression moves colour far more than brightness, so colour has the looser bound.
-    return any(brightness <= _PEAK and colour <= _COLOUR_PEAK for brightness, colour in excesses)
+def _matching(own: np.ndarray, others: list[np.ndarray]) -> Iterator[int]:
+    """The places of the thumbnails that match, as they are or mirrored."""
+    sides = np.stack([side for other in others for side in (other, other[:, ::-1])])
+    # Its own edges bound what can be forgiven, which rules most out at once.
+    least = (abs(sides @ _LUMA - own @ _LUMA) - _EDGE * morphological_gradient(own @ _LUMA, 3)).max((1, 2))
+    for at in np.flatnonzero(least <= _PEAK + 0.01):
+        brightness, colour = _excess(own, sides[at])
+        # Recompression moves colour far more than brightness, so colour has the looser bound.
+        if brightness <= _PEAK and colour <= _COLOUR_PEAK:
+            yield int(at) // 2
 
 
 def _excess(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:

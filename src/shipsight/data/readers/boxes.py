@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from shipsight.core.boxes import Box
@@ -145,8 +145,9 @@ def with_background(drawn: list[Drawn], photos: list[Path]) -> list[Drawn]:
     return drawn + [Drawn(photo) for photo in photos if photo.parent in folders and photo not in annotated]
 
 
-def held_out_by_folder(annotation: Path, root: Path) -> Split | None:
+@lru_cache(1000)
+def held_out_by_folder(annotations: Path, root: Path) -> Split | None:
     """Annotations may be sorted into splits where their photos are not."""
-    folders = Path(os.path.relpath(annotation.parent, root)).parts
+    folders = Path(os.path.relpath(annotations, root)).parts
     split = most_held_out(split_in(name) for name in folders if not other_words(name))
     return None if split == "train" else split

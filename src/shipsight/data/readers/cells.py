@@ -55,7 +55,7 @@ def _csv_rows(text: str, table: Path) -> list[Row]:
 
 def _json_rows(text: str, table: Path) -> list[Row]:
     try:
-        records = [dict(json.loads(line)) for line in text.split("\n") if line.strip()]
+        records = [dict(json.loads(line)) for line in io.StringIO(text, newline=None) if line.strip()]
     except (ValueError, TypeError, RecursionError) as error:
         raise ShipsightError(f"{table} must have one JSON object on each line: {error}") from None
     header = list(dict.fromkeys(key for record in records for key in record))

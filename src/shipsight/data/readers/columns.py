@@ -117,6 +117,12 @@ class Columns:
         return roles
 
     def _box_form(self) -> tuple[str, ...]:
+        if {"x0", "y0", "x1", "y1"} <= set(self.keys):
+            paths = self._filled.get(self.roles["path"], [])
+            # In `predict`'s answers for whole photos, the box only says where the model looked.
+            if {"confidence", "unknown"} <= set(self.keys) and len(set(paths)) == len(paths):
+                return ()
+            self.roles |= dict(zip(_BOX_FORMS[0], map(self.keys.index, ("x0", "y0", "x1", "y1")), strict=True))
         form = next((form for form in _BOX_FORMS if set(form) <= self.roles.keys()), ())
         if form and "width" not in form:  # Beside four corners, these are the photo's.
             self.roles |= {f"image_{side}": self.roles[side] for side in ("width", "height") if side in self.roles}
@@ -135,7 +141,9 @@ class Columns:
 
     def _holds_splits(self, at: int) -> bool:
         cells = self._filled[at]
-        named = sum(bool(split_in(cell)) and len(other_words(cell)) < 2 for cell in cells)
+        # A remark may mention a test. Other words are allowed only where the column has two splits.
+        most_words = len(set(map(split_in, cells)) - {None}) > 1
+        named = sum(bool(split_in(cell)) and len(other_words(cell)) <= most_words for cell in cells)
         is_only_other = "label" not in self.roles and len(self._filled) == 2
         return bool(self._flags.get(at)) or named == len(cells) or (2 * named > len(cells) and not is_only_other)
 

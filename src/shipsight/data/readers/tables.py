@@ -10,7 +10,7 @@ from shipsight.core.words import count, some
 from shipsight.data.examples import Example, Split
 from shipsight.data.readers.boxes import add_boxes
 from shipsight.data.readers.cells import ROWS_TO_INSPECT, Row, Sheet, names_an_image, read_sheets
-from shipsight.data.readers.columns import Columns, known_headings
+from shipsight.data.readers.columns import Columns, heading_key, known_headings
 from shipsight.data.readers.listing import Listing, NothingToRead
 from shipsight.data.readers.names import split_in
 from shipsight.data.readers.photo_finder import PhotoFinder, spelt_from
@@ -33,13 +33,13 @@ def read_table(table: Path, finder: PhotoFinder) -> Listing:
 def _read_sheet(sheet: Sheet, listing: Listing, finder: PhotoFinder, sheet_split: Split | None) -> None:
     table, (header, start) = listing.source, _header(sheet.rows, listing.source, finder)
     rows = {number: row for number, row in enumerate(sheet.rows[start:], start + 1) if any(row) and row != header}
-    columns = Columns(table, header, list(filter(names_an_image, rows.values())) or list(rows.values()))
-    if "unknownscore" in columns.keys:
+    if "unknownscore" in map(heading_key, header):
         raise NothingToRead(
             table,
             "holds a model's answers, which nobody has confirmed; "
             "check its labels, then delete its unknown_score column",
         )
+    columns = Columns(table, header, list(filter(names_an_image, rows.values())) or list(rows.values()))
     listing.has_labels |= columns.has_labels
     listing.guessed_column, listing.confirmed = columns.guessed, set(PROPOSAL_COLUMNS) <= set(columns.keys)
     listing.implied = listing.implied or ("train" if columns.split_columns else None)

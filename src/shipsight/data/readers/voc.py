@@ -37,7 +37,7 @@ def read_voc(files: list[Path], root: Path, finder: PhotoFinder) -> Listing:
                 if all(re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", side) for side in size)
                 else ()
             )
-            drawn.append(Drawn(photo, recorded, objects, split=held_out_by_folder(file, root)))
+            drawn.append(Drawn(photo, recorded, objects, split=held_out_by_folder(file.parent, root)))
         elif objects:
             listing.missing(name or file.stem, str(file))
         by_label_studio |= tree.findtext("source/database") == "MyDatabase"

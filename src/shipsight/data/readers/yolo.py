@@ -44,7 +44,9 @@ def read_yolo(files: list[Path], configs: list[YoloConfig], root: Path, finder: 
         if file in photos:
             _, stated = splits.get(photos[file].resolve(), (None, None))
             drawn.append(
-                Drawn(photos[file], (), objects, split=stated or held_out_by_folder(file, root), in_fractions=True)
+                Drawn(
+                    photos[file], (), objects, split=stated or held_out_by_folder(file.parent, root), in_fractions=True
+                )
             )
         elif objects:
             listing.missing(file.stem, str(file))

@@ -1,6 +1,5 @@
 """Keeps up with a live source. Frames are dropped only while analysis is slower than they come, and then evenly."""
 
-import math
 import statistics
 import threading
 import time
@@ -40,7 +39,7 @@ def paced(
 ) -> Generator[Segment, None, None]:
     """`can_wait` says that the source keeps what is not yet read, as a playlist does."""
     reader, costs = _Reader(segments, stop, can_wait), deque([0.0] * 5, maxlen=5)
-    due, taken, skipped, reported, reported_at = 0.0, 0, 0, 0, -math.inf
+    due, taken, skipped, reported, reported_at = 0.0, 0, 0, 0, time.monotonic() - 0.8 * _REPORT_SECONDS
 
     def report() -> None:
         nonlocal reported, reported_at
