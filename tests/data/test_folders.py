@@ -169,6 +169,7 @@ def test_where_labels_disagree_the_refusal_gives_a_command_that_works(tmp_path, 
         ("annotations.xml", '<annotations><image name="tug/a.jpg"><box label="tug" xtl="1"/></image></annotations>'),
         ("tug/a.json", '{"shapes": [{"label": "tug"}], "imagePath": "a.jpg"}'),
         ("labels.xls", "old"),
+        ("parts.json", '{"train": ["tug/a.jpg"], "test": ["ferry/a.jpg"]}'),
     ],
 )
 def test_labels_in_a_form_that_is_not_read_are_refused_by_name(tmp_path, name, text):
@@ -182,3 +183,33 @@ def test_labels_in_a_form_that_is_not_read_are_refused_by_name(tmp_path, name, t
 def test_tables_that_are_named_together_take_the_split_in_their_paths(tmp_path, names):
     tables = [write(tmp_path / name, f"{put(tmp_path / f'{at}.jpg')},tug") for at, name in enumerate(names)]
     assert census(read_sources(tables)) == {("train", "tug"): 1, ("test", "tug"): 1}
+
+
+def test_a_split_that_cannot_be_read_is_refused_though_the_labels_can(tmp_path):
+    make(tmp_path, "a.jpg", "b.jpg")
+    write(tmp_path / "labels.csv", "a.jpg,tug\nb.jpg,ferry")
+    write(tmp_path / "splits.json", '{"train": ["a"], "test": ["b"]}')
+    with pytest.raises(ShipsightError, match=r"splits\.json seems"):
+        read_sources(tmp_path)
+
+
+def test_one_classs_subfolder_and_a_log_of_numbers_change_nothing_else(tmp_path):
+    make(tmp_path, "frigate/training/a.jpg", "frigate/b.jpg", "tug/a.jpg")
+    write(tmp_path / "tug/positions.txt", "1 45.43 12.33 0.5 0.2")
+    assert census(read_sources(tmp_path)) == {("train", "frigate"): 2, ("train", "tug"): 1}
+
+
+def test_lists_may_give_labels_or_splits_after_a_space(tmp_path):
+    make(tmp_path, "flat/a.jpg", "flat/b c.jpg", "sorted/tug/a.jpg", "sorted/ferry/a.jpg")
+    write(tmp_path / "flat/train.txt", "a.jpg pilot boat")
+    write(tmp_path / "flat/test.txt", "b c.jpg tug")
+    write(tmp_path / "sorted/parts.txt", "tug/a.jpg train\nferry/a.jpg test")
+    assert census(read_sources(tmp_path / "flat")) == {("train", "pilot boat"): 1, ("test", "tug"): 1}
+    assert census(read_sources(tmp_path / "sorted")) == {("train", "tug"): 1, ("test", "ferry"): 1}
+
+
+def test_a_confirmed_label_never_passes_to_another_runs_crop_of_the_same_name(tmp_path):
+    make(tmp_path, "second/track-1.jpg", "second/track-2.jpg")
+    write(tmp_path / "first/labels.csv", OURS + "track-1.jpg,raft,,tug,1,1")
+    write(tmp_path / "second/labels.csv", OURS + "track-1.jpg,,,tug,1,1\ntrack-2.jpg,tug,,tug,1,1")
+    assert census(read_sources(tmp_path)) == {(None, "tug"): 1}

@@ -13,7 +13,7 @@ from shipsight.evaluation.scoring import Scored, summarise
 def test_cells_open_their_photos_and_mistakes_have_maps(run, model_path, drawings, tmp_path, browser):
     labels = {path: path.parent.name for path in drawings.glob("test/*/*.jpg")}
     labels |= {drawings / "test/buoy/100.jpg": "tug", drawings / "test/buoy/101.jpg": "<script>alert(1)</script>"}
-    table = write(tmp_path / "t.csv", "\n".join(f"{path},{label}" for path, label in labels.items()))
+    table = write(tmp_path / "t.csv", "\n".join(f"{path},{label},test" for path, label in labels.items()))
     result = run("evaluate", model_path, table, "--report", tmp_path / "r.html", "--against", model_path, "--json").json
     browser.open(tmp_path / "r.html")
     assert browser.text("#macro_accuracy") == f"{result['macro_accuracy']:.1%}" == "93.3%"
@@ -26,7 +26,7 @@ def test_cells_open_their_photos_and_mistakes_have_maps(run, model_path, drawing
 
 def test_the_headline_is_of_new_photos_and_names_the_model(run, model_path, drawings, tmp_path, browser):
     labels = {path: path.parent.name for path in drawings.glob("*/*/*.jpg")} | {drawings / "test/buoy/100.jpg": "tug"}
-    table = write(tmp_path / "t.csv", "\n".join(f"{path},{label}" for path, label in labels.items()))
+    table = write(tmp_path / "t.csv", "\n".join(f"{path},{label},test" for path, label in labels.items()))
     done = run("evaluate", model_path, table, "--report", tmp_path / "r.html")
     browser.open(tmp_path / "r.html")
     assert (browser.text("h1"), browser.text("#macro_accuracy")) == ("Evaluation on 12 new photos", "93.3%")

@@ -1,5 +1,8 @@
+import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -82,7 +85,10 @@ def _rows(answer: Prediction) -> list[Prediction]:
 
 def _needs_mark(classes: list[str], paths: list[Path]) -> bool:
     """Whether output that is sent to a file has letters that Excel would misread without a byte order mark."""
-    starts_a_file = sys.stdout.seekable() and not sys.stdout.isatty() and not sys.stdout.tell()
+    starts_a_file = False
+    with suppress(OSError):
+        status = os.fstat(sys.stdout.fileno())
+        starts_a_file = stat.S_ISREG(status.st_mode) and not status.st_size
     return starts_a_file and not all(str(name).isascii() for part in (classes, expand_folders(paths)) for name in part)
 
 

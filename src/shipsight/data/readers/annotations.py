@@ -12,17 +12,20 @@ from shipsight.core.text import first_bytes, read_bytes
 from shipsight.data.readers.cells import TABLE_SUFFIXES
 from shipsight.data.readers.coco import is_coco, read_coco
 from shipsight.data.readers.listing import Listing, NothingToRead
-from shipsight.data.readers.lists import read_list
+from shipsight.data.readers.lists import LABELLED_LINE, read_list
 from shipsight.data.readers.names import holds_labels, split_in, words_of
 from shipsight.data.readers.photo_finder import PhotoFinder
 from shipsight.data.readers.survey import Survey
 from shipsight.data.readers.tables import read_table
 from shipsight.data.readers.voc import is_voc, read_voc
 from shipsight.data.readers.yolo import configs_above, find_label_files, read_yolo
-from shipsight.data.readers.yolo_config import YoloConfig, is_name_list, is_yolo_config
+from shipsight.data.readers.yolo_config import YAML_SUFFIXES, YoloConfig, is_name_list, is_yolo_config
 
 _NAMES_AN_IMAGE = re.compile(b"(?i)(" + b"|".join(re.escape(suffix.encode()) for suffix in IMAGE_SUFFIXES) + rb")\b")
 _LABEL_KEYS = re.compile(rb'"(labels?|shapes|annotations|choices|regions|class|category)"\s*:|<(box|polygon|tag|mask) ')
+_HELD_OUT_KEYS = re.compile(
+    rb"""(?im)(^\s*|["'])(test|val|valid|validation)\w*["']?\s*:|["'](test|val|valid|validation)["']"""
+)
 _CLOSED_TABLES = (".xls", ".ods", ".numbers", ".parquet")
 
 
@@ -64,9 +67,9 @@ def read_annotations(survey: Survey, finder: PhotoFinder, only: Path | None = No
             found.passed_over["is for another of VOC's tasks"].append(file)
         elif "submission" in words_of(file.stem):
             found.passed_over["is a competition's entry, with made-up labels"].append(file)
-        elif suffix in TABLE_SUFFIXES or (suffix == ".txt" and not only and _is_table(file)):
+        elif suffix in TABLE_SUFFIXES or (suffix == ".txt" and not only and is_text_table(file)):
             found.attempt(_read_if_about_photos, file, finder)
-        elif suffix == ".txt" and split_in(file.stem):
+        elif suffix == ".txt" and (split_in(file.stem) or _is_labelled_list(file)):
             found.attempt(read_list, file, finder)
         elif suffix == ".json" and is_coco(read_bytes(file).replace(b"\0", b"")):
             found.attempt(_read_instances if "keypoints" in words_of(file.stem) else read_coco, file, finder)
@@ -87,7 +90,7 @@ def _yolo_configs(survey: Survey, label_files: list[Path], only: Path | None) ->
     return [YoloConfig.read(path) for path in sorted(paths, key=lambda path: path.stem != "data")]
 
 
-def _is_table(text_file: Path) -> bool:
+def is_text_table(text_file: Path) -> bool:
     return any(
         _NAMES_AN_IMAGE.search(line) and re.search(rb"[\t;,]", line) for line in first_bytes(text_file).splitlines()
     )
@@ -114,17 +117,26 @@ def _read_instances(keypoints: Path, finder: PhotoFinder) -> Listing:
     return read_coco(keypoints, finder)
 
 
+def _is_labelled_list(text_file: Path) -> bool:
+    return bool(LABELLED_LINE.fullmatch(first_bytes(text_file).decode("latin-1").strip().partition("\n")[0].strip()))
+
+
 def _may_hold_labels(file: Path) -> bool:
-    suffix = file.suffix.lower()
+    suffix, words = file.suffix.lower(), words_of(file.stem)
+    about_splits = bool(split_in(file.stem)) or not {"split", "splits"}.isdisjoint(words)
     if suffix in _CLOSED_TABLES:
-        return bool(split_in(file.stem)) or any(
-            holds_labels(word) or word == "metadata" for word in words_of(file.stem)
-        )
-    if suffix not in (".json", ".xml", ".txt"):
+        return about_splits or any(holds_labels(word) or word == "metadata" for word in words)
+    if suffix not in (".json", ".xml", *YAML_SUFFIXES) or is_yolo_config(file):
         return False
     start = first_bytes(file)
-    if suffix == ".txt":  # a photo and then its label, on each line
-        return bool(re.search(rb"(?m)^\S+" + _NAMES_AN_IMAGE.pattern[4:] + rb" +\S+\s*$", start))
-    return bool((_NAMES_AN_IMAGE.search(start) or b'"shapes"' in start) and _LABEL_KEYS.search(start)) or bool(
-        split_in(file.stem) and _NAMES_AN_IMAGE.search(start)
+    if _NAMES_AN_IMAGE.search(start):
+        return about_splits or bool(_LABEL_KEYS.search(start) or _HELD_OUT_KEYS.search(start))
+    return b'"shapes"' in start or (about_splits and bool(_HELD_OUT_KEYS.search(start)))
+
+
+def mentions_held_out(file: Path) -> bool:
+    return (
+        split_in(file.stem) in ("val", "test")
+        or "split" in file.stem.lower()
+        or bool(_HELD_OUT_KEYS.search(first_bytes(file)))
     )

@@ -43,7 +43,7 @@ def labels_from_folders(survey: Survey, folders: dict[Path, Path], tables: list[
                 raise _undecided(survey, table, f"it calls {item.path} '{item.label}'")
         if len(candidates) > 1 and own - labels:
             if table.guessed_column:
-                raise _undecided(survey, table, "none of its headings is 'label'")
+                raise _undecided(survey, table, "nothing in it is headed 'label'")
             if unlisted := next((photo for photo in keys if keys[photo] in own - labels and photo not in listed), None):
                 raise _undecided(survey, table, f"it does not list {unlisted}")
     if classes:

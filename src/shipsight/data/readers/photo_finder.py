@@ -47,8 +47,8 @@ class PhotoFinder:
     def _index(self) -> "_Index":
         return _Index(self.photos)
 
-    def find(self, recorded: Iterable[str], source: Path) -> dict[str, Path]:
-        """The photo for each path that `source` records, where there is one."""
+    def find(self, recorded: Iterable[str], source: Path, search: bool = True) -> dict[str, Path]:
+        """The photo for each path that `source` records, where there is one. Without `search`, only as it stands."""
         paths = {text: PurePosixPath(text.replace("\\", "/")) for text in recorded}
         bases = [self.root] if self._only_here else list(dict.fromkeys([source.parent, self.root]))
         # Unlike Path.is_file, this answers False for a name that is too long.
@@ -62,7 +62,7 @@ class PhotoFinder:
         index_of = cache(lambda folder: _Index(filter(lambda path: is_image_name(path.name), children(folder))))
         claims = defaultdict(list)
         for text, path in paths.items():
-            if text not in found:
+            if text not in found and (search or self._only_here):
                 index = index_of(anchors[path.parent]) if path.parent in anchors else self._index
                 if match := index.best(_without_address(path), source):
                     claims[match[1]].append((match[0], text))

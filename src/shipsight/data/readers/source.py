@@ -1,34 +1,28 @@
 """Reads one path that a user named: looks at all that is there, and accounts for all of it."""
 
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
 from pathlib import Path
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.files import shared_depth
-from shipsight.core.words import count, some
-from shipsight.data.examples import AnnotatedImage, Dataset, Example
+from shipsight.core.files import images_under, shared_depth
+from shipsight.core.words import count
+from shipsight.data.examples import AnnotatedImage, Example
 from shipsight.data.labels import label_key
-from shipsight.data.readers.annotations import read_annotations
+from shipsight.data.readers.annotations import is_text_table, mentions_held_out, read_annotations
+from shipsight.data.readers.assembly import DataSource, assembled
 from shipsight.data.readers.cells import TABLE_SUFFIXES
 from shipsight.data.readers.class_folders import labels_from_folders
 from shipsight.data.readers.coco import read_coco
 from shipsight.data.readers.layout import Layout, folder_above_labels
 from shipsight.data.readers.listing import Listing, command_for
+from shipsight.data.readers.lists import read_list
 from shipsight.data.readers.names import holds_labels, split_in
 from shipsight.data.readers.photo_finder import PhotoFinder, spelt_from
 from shipsight.data.readers.public_sets import read_public_set
-from shipsight.data.readers.reconcile import Placement, joined_boxes, joined_labels
 from shipsight.data.readers.survey import Survey
 from shipsight.data.readers.tables import read_table
 from shipsight.data.readers.yolo import read_yolo
 from shipsight.data.readers.yolo_config import YAML_SUFFIXES, YoloConfig, is_name_list
-
-
-@dataclass
-class DataSource(Dataset):
-    """Its examples are whole photos. Crops are cut from its images later."""
-
-    confirmed: dict[Path, str] = field(default_factory=dict)  # labels that a person gave in our own table
 
 
 def read_source(path: Path, images: Path | None) -> DataSource:
@@ -43,8 +37,10 @@ def read_source(path: Path, images: Path | None) -> DataSource:
         voc = inner.with_suffix(".xml")
         return _read_folder(Survey.of(root), images, only=voc[0] if voc else None)
     if suffix == ".xml" or is_name_list(path):
-        above = next((folder for folder in path.parents if holds_labels(folder.name)), path.parent)
-        return _read_folder(Survey.of(folder_above_labels(above)), images, only=path)
+        top = next(
+            (folder for folder in path.parents[:3] if any(images_under(folder)) or holds_labels(folder.name)), root
+        )
+        return _read_folder(Survey.of(folder_above_labels(top)), images, only=path)
     if suffix in YAML_SUFFIXES:
         config = YoloConfig.read(path)
         if not any(map(split_in, config.settings)):
@@ -53,7 +49,7 @@ def read_source(path: Path, images: Path | None) -> DataSource:
     elif suffix == ".json":
         listing = read_coco(path, finder)
     elif suffix in (*TABLE_SUFFIXES, ".txt"):
-        listing = read_table(path, finder)
+        listing = (read_list if suffix == ".txt" and not is_text_table(path) else read_table)(path, finder)
         # Whoever names one table means to use it, whatever its name.
         listing.implied = None if listing.implied == split_in(path.stem) else listing.implied
     else:
@@ -64,7 +60,7 @@ def read_source(path: Path, images: Path | None) -> DataSource:
     folders = {entry.path.parent for entry in entries}
     common = Path(*next(iter(folders), root).parts[: shared_depth(folders)])
     listing.placed = False
-    return _assembled([listing], Layout(common), {}, keep_unsplit=True)
+    return assembled([listing], Layout(common), {}, keep_unsplit=True)
 
 
 def _read_folder(survey: Survey, images: Path | None, only: Path | None = None) -> DataSource:
@@ -74,21 +70,25 @@ def _read_folder(survey: Survey, images: Path | None, only: Path | None = None) 
         return DataSource(public.examples, public.notes)
     found, layout = read_annotations(survey, finder, only), Layout(survey.root, finder.root)
     listings, labelling = found.listings, [listing for listing in found.listings if listing.has_labels]
-    if found.unsupported and not any(not survey.is_output(listing.source) for listing in labelling):
-        raise ShipsightError(
-            f"{found.unsupported[0]} seems to hold labels or splits, in a form that shipsight does not read; "
-            "export them as COCO, YOLO, VOC or CSV, or move that file out to do without them"
-        )
+    if found.unsupported and all(survey.is_output(listing.source) for listing in labelling):
+        raise _not_read(found.unsupported[0])
     candidates = ((photo, layout.class_of(photo.parent)) for photo in survey.photos if not survey.is_output(photo))
     folders = {photo: folder for photo, folder in candidates if folder and not only}
     if boxed := [listing for listing in listings if listing.images]:
         _check_boxes_prevail(survey, folders, boxed)
         folders = {}
     by_folder = labels_from_folders(survey, folders, listings)
-    source = _assembled(listings, layout, by_folder)
-    if by_folder:
-        classes = count(len({folders[photo] for photo in by_folder}), "class folder")
-        source.notes.insert(0, f"{survey.root}: {count(len(by_folder), 'photo')} in {classes}.")
+    source = assembled(listings, layout, by_folder)
+    if not any(entry.split in ("val", "test") for part in (source.examples, source.images) for entry in part):
+        for file in filter(mentions_held_out, found.unsupported):
+            raise _not_read(file)
+    by_parent = defaultdict(list)
+    for photo in by_folder:
+        by_parent[folders[photo].parent].append(folders[photo])
+    source.notes[:0] = [
+        f"{parent}: {count(len(classes), 'photo')} in {count(len(set(classes)), 'class folder')}."
+        for parent, classes in by_parent.items()
+    ]
 
     mentioned = {entry.path for listing in labelling for part in (listing.examples, listing.images) for entry in part}
     mentioned |= {Path(item.path or "") for item in source.unreadable}
@@ -106,6 +106,13 @@ def _read_folder(survey: Survey, images: Path | None, only: Path | None = None) 
     return source
 
 
+def _not_read(file: Path) -> ShipsightError:
+    return ShipsightError(
+        f"{file} seems to hold labels or splits, in a form that shipsight does not read; "
+        "export them as COCO, YOLO, VOC or CSV, or move that file out to do without them"
+    )
+
+
 def _check_boxes_prevail(survey: Survey, folders: dict[Path, Path], boxed: list[Listing]) -> None:
     """A few boxes that were tried on a set of class folders must not replace it."""
     annotated = {image.path for listing in boxed for image in listing.images if image.objects}
@@ -118,40 +125,3 @@ def _check_boxes_prevail(survey: Survey, folders: dict[Path, Path], boxed: list[
             "class folders; to use the folders, move the boxes out, and to use the boxes, run: "
             + command_for(boxed[0].source)
         )
-
-
-def _assembled(
-    listings: list[Listing], layout: Layout, by_folder: dict[Path, str], keep_unsplit: bool = False
-) -> DataSource:
-    source = DataSource()
-    for listing in listings:
-        source.notes += listing.notes
-        source.unreadable += listing.unreadable
-        if len(listing.unreadable) > len(listing.examples) + len(listing.images):
-            first, number = listing.unreadable[0], count(len(listing.unreadable), "image")
-            raise ShipsightError(f"{listing.source}: {number} can't be used, such as {first.path}: {first.error}")
-        if listing.confirmed:
-            source.confirmed |= {item.path: item.label for item in listing.examples if item.label}
-    images = joined_boxes(listings)
-    labels = {photo: [label] for photo, label in by_folder.items()} | joined_labels(listings, images)
-    placement = Placement(listings, layout)
-    splits = placement.splits(list(dict.fromkeys([*labels, *images])))
-    # Where a set says what to train on, the rest may be held back for a reason. Confirmed labels are meant for use.
-    if "train" in splits.values() and not keep_unsplit:
-        outside = {photo for photo, split in splits.items() if not split and photo not in source.confirmed}
-        splits = {photo: split for photo, split in splits.items() if photo not in outside}
-        if outside:
-            where = some(sorted({str(photo.parent) for photo in outside}), 3)
-            source.notes.append(f"Left out {count(len(outside), 'labelled photo')} in none of the splits, in {where}.")
-    source.examples = [
-        Example(photo, label, splits[photo], placement.groups.get(photo))
-        for photo in labels
-        if photo in splits
-        for label in labels[photo]
-    ]
-    source.images = [
-        replace(images[photo], split=splits[photo], group=placement.groups.get(photo))
-        for photo in images
-        if photo in splits
-    ]
-    return source

@@ -45,7 +45,10 @@ def _read_sheet(sheet: Sheet, listing: Listing, finder: PhotoFinder, sheet_split
     listing.implied = listing.implied or ("train" if columns.split_columns else None)
     if listing.confirmed:
         listing.proposed = {"".join(row[columns.keys.index("proposed") :][:1]) for row in rows.values()}
-    found = finder.find(filter(None, (columns.cell(row, "path") for row in rows.values())), table)
+    # Every folder that `watch` writes has a track-00001.jpg, so our own paths are taken as they stand.
+    found = finder.find(
+        filter(None, (columns.cell(row, "path") for row in rows.values())), table, not listing.confirmed
+    )
     if not found and not any(is_image_name(columns.cell(row, "path")) for row in rows.values()):
         raise NothingToRead(table, "has no column of image file names (such as photos/1.jpg)")
 

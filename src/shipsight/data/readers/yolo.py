@@ -24,7 +24,8 @@ def find_label_files(texts: list[Path], photos: list[Path]) -> list[Path]:
     """Text files that hold YOLO rows, and then also any that bear a photo's name."""
     texts, stems = [path for path in texts if not is_name_list(path)], {photo.stem for photo in photos}
     with_rows = {path for path in texts if _ROW.match(first_bytes(path))}
-    in_use = with_rows or any(holds_labels(path.parent.name) for path in texts if path.stem in stems)
+    # Any two signs will do: a log of numbers among class folders has only one.
+    in_use = any((path in with_rows) + (path.stem in stems) + holds_labels(path.parent.name) > 1 for path in texts)
     return [path for path in texts if path in with_rows or path.stem in stems] if in_use else []
 
 
