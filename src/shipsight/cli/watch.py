@@ -1,3 +1,4 @@
+import shlex
 import signal
 import threading
 from typing import Annotated
@@ -63,4 +64,5 @@ def watch(
             signal.signal(number, handler)
     say(f"Wrote {count(tracks, 'track')} to {out / 'tracks.csv'}.")
     if tracks:
-        say(f"To confirm their labels for training: shipsight serve {model} --review {out / 'crops'}")
+        command = shlex.join(["shipsight", "serve", str(model), "--review", str(out / "crops")])
+        say(f"To confirm their labels for training: {command}")

@@ -97,7 +97,7 @@ def _read_folder(survey: Survey, images: Path | None, only: Path | None = None) 
         source.notes.append(f"{survey.root}: left out {count(len(unlabelled), 'photo')} with no label: {where}.")
     found.passed_over["is in a form that shipsight does not read"] += found.unsupported
     source.notes += [
-        f"{survey.root}: did not use {survey.named(files)}, which {reason}."
+        f"{survey.root}: did not use {survey.named(files)} ({reason})."
         for reason, files in found.passed_over.items()
         if files
     ]

@@ -82,7 +82,7 @@ def _read_sheet(sheet: Sheet, listing: Listing, finder: PhotoFinder, sheet_split
             f"{table}: can't tell which column holds the labels, so only its splits and groups count.{others}"
         )
     listing.notes += [
-        f"{table}: left out {count(len(numbers), 'row')} {reason} (row {some(numbers)})."
+        f"{table}: left out {count(len(numbers), 'row')} {reason} (row{'s' * bool(numbers[1:])} {some(numbers)})."
         for reason, numbers in left_out.items()
     ]
     if boxes.drawn:
