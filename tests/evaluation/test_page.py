@@ -43,7 +43,7 @@ def test_two_hundred_classes_stay_readable(small_path, tmp_path, browser):
     examples = [Example(photo, classes[label]) for label in labels]
     names = np.array([item.label for item in examples], object)
     new = np.ones(1000, bool)
-    scored = Scored(Dataset(examples), classes, names, outcomes, np.arange(1000), ~new, new)
+    scored = Scored(Dataset(examples), classes, names, outcomes, np.arange(1000), ~new)
     write_evaluation(
         tmp_path / "r.html", summarise(scored), ["m"], shipsight.load(small_path).model, scored, Progress()
     )

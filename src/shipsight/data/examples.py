@@ -73,6 +73,10 @@ class Dataset:
     unreadable: list[Unreadable] = field(default_factory=list)
     images: list[AnnotatedImage] = field(default_factory=list)  # those that came with boxes
 
+    @property
+    def entries(self) -> list[Example | AnnotatedImage]:
+        return [*self.examples, *self.images]
+
     def extend(self, other: "Dataset") -> None:
         self.examples += other.examples
         self.images += other.images

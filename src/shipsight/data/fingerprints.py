@@ -46,7 +46,7 @@ class Fingerprint:
 
 
 def fingerprint(example: Example) -> Fingerprint:
-    photo = load_photo(example.path, example.region, side=8 * THUMBNAIL_SIDE)
+    photo = load_photo(*example.crop, side=8 * THUMBNAIL_SIDE)
     with example.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(repr(example.region).encode())

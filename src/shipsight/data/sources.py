@@ -49,7 +49,8 @@ def read_sources(sources: Sources, images: StrPath | None = None, classes: Itera
 def _splits_in_names(paths: list[Path]) -> list[Split | None]:
     """By the parts that differ between the paths. A pattern such as `data/*` names the test part too."""
     whole = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
-    parts = [path.parts[shared_depth(whole) :] for path in whole]
+    depth = shared_depth(whole)
+    parts = [path.parts[depth:] for path in whole]
     names = {name for own in parts for name in own}
 
     def split_of(path: Path, own: tuple[str, ...]) -> Split | None:
@@ -61,8 +62,7 @@ def _splits_in_names(paths: list[Path]) -> list[Split | None]:
 
 def _fill_splits(part: Dataset, named: Split | None) -> None:
     """What a source leaves open takes the split in its name, or is for training if it has splits at all."""
-    entries: list[Example | AnnotatedImage] = [*part.examples, *part.images]
-    splits = {entry.split for entry in entries}
+    splits = {entry.split for entry in part.entries}
     if splits == {None} and not named:
         return
 
@@ -76,9 +76,8 @@ def _fill_splits(part: Dataset, named: Split | None) -> None:
 def _merge_repeats(dataset: Dataset, confirmed: dict[Path, str]) -> None:
     """Keeps one entry for a file that is listed twice, and cuts the crops. What any entry holds out stays so."""
     real = cache(Path.resolve)
-    entries: list[Example | AnnotatedImage] = [*dataset.examples, *dataset.images]
     splits: dict[Path, Split | None] = {}
-    for entry in entries:
+    for entry in dataset.entries:
         splits[real(entry.path)] = most_held_out([splits.get(real(entry.path)), entry.split])
     images: dict[Path, AnnotatedImage] = {}
     for image in dataset.images:
@@ -91,7 +90,7 @@ def _merge_repeats(dataset: Dataset, confirmed: dict[Path, str]) -> None:
         label = confirmed.get(photo, example.label)
         first = kept.get(key := (photo, example.box, label_key(label)), example)
         kept[key] = replace(first, label=label, split=splits[photo], group=first.group or example.group)
-    if repeats := len(entries) - len(kept) - len(images):
+    if repeats := len(dataset.entries) - len(kept) - len(images):
         dataset.notes.append(f"Skipped {count(repeats, 'repeated listing')} of the same file.")
     dataset.images = list(images.values())
     dataset.examples = [*kept.values(), *(example for image in dataset.images for example in image.examples)]

@@ -12,6 +12,7 @@ from shipsight.core.progress import Progress
 from shipsight.core.words import count, some
 from shipsight.data.examples import Dataset
 from shipsight.data.labels import label_key
+from shipsight.data.splits import outside_groups_of
 from shipsight.evaluation.labelled_set import LabelledSet
 from shipsight.evaluation.results import ClassResult, Evaluation, UntaughtClass
 from shipsight.inference.predict import answers
@@ -30,7 +31,10 @@ class Scored:
     outcomes: np.ndarray  # `predicted` is -1 for a photo that could not be read
     groups: np.ndarray
     trained_on: np.ndarray
-    new: np.ndarray  # neither those, nor of their groups
+
+    @cached_property
+    def new(self) -> np.ndarray:
+        return outside_groups_of(self.trained_on, self.groups)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -60,10 +64,8 @@ def score(model: Model, photos: LabelledSet, unknown_rate: float | None, progres
             photos.dataset.unreadable.append(answer)
         else:
             outcomes[position] = index_of[answer.label], answer.confidence, answer.unknown
-    trained_on = photos.trained_on(model)
-    return Scored(
-        photos.dataset, model.classes, photos.names, outcomes, photos.grouping.groups, trained_on, photos.new_to(model)
-    )
+    groups = photos.grouping.groups
+    return Scored(photos.dataset, model.classes, photos.names, outcomes, groups, photos.trained_on(model))
 
 
 def summarise(scored: Scored) -> Evaluation:

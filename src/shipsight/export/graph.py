@@ -36,7 +36,7 @@ def trace(model: CalibratedNetwork) -> Any:
     return to_graph(_OnePicture(model), example, outputs)
 
 
-def encoder_nodes(traced: Any, network: CalibratedNetwork) -> list[str]:
+def encoder_nodes(traced: Any, network: CalibratedNetwork) -> set[str]:
     return nodes_within(traced, encoders_in(_OnePicture(network)))
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from shipsight.core.errors import ImageError
-from shipsight.core.images import Crop, load_photo
+from shipsight.core.errors import Unreadable
+from shipsight.core.images import Crop, decode
 from shipsight.core.outputs import check_destination, write_whole
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
@@ -42,9 +42,8 @@ def write_page(path: Path, template: str, **values: object) -> None:
 
 def thumbnails(crops: Sequence[Crop], progress: Progress, side: int = 260) -> list[str]:
     def thumbnail(crop: Crop) -> str:
-        try:
-            return data_address(fitted(load_photo(*crop, side).pixels, side))
-        except ImageError:  # It changed after it was checked; the page shows its name alone.
-            return ""
+        photo = decode(crop, side)
+        # Unreadable if it changed after it was checked; the page then shows its name alone.
+        return "" if isinstance(photo, Unreadable) else data_address(fitted(photo.pixels, side))
 
     return list(progress.track(map_ahead(thumbnail, crops), "Making thumbnails", len(crops)))

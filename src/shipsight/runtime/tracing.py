@@ -47,7 +47,7 @@ def to_graph(module: nn.Module, example: Tensor, outputs: list[str], any_size: b
     return model
 
 
-def nodes_within(model: Any, modules: Iterable[str]) -> list[str]:
+def nodes_within(model: Any, modules: Iterable[str]) -> set[str]:
     """The nodes of a traced graph that came from these submodules, named as `named_modules` names them."""
     prefixes = tuple(name + end for name in modules for end in "./")
-    return [node.name for node in model.graph.node if node.name.startswith(prefixes)]
+    return {node.name for node in model.graph.node if node.name.startswith(prefixes)}

@@ -37,7 +37,7 @@ def unlabelled_examples(
     for index, video in enumerate(videos):
         segments = Source(str(video), progress.say, threading.Event()).segments(_SECONDS_BETWEEN_FRAMES, previews=False)
         frames = map_ahead(lambda segment: (segment.pixels, finder.find(segment.pixels, SURE_SCORE).boxes), segments)
-        for number, (pixels, boxes) in enumerate(progress.track(frames, f"Classification {video.name}")):
+        for number, (pixels, boxes) in enumerate(progress.track(frames, f"Reading {video.name}")):
             for at in range(len(boxes)):
                 path = scratch / f"{index}-{number}-{at}.jpg"
                 Image.fromarray(framed(pixels, boxes, at, framing)).save(path, quality=95)

@@ -11,7 +11,7 @@ from shipsight.core.files import IMAGE_SUFFIXES
 from shipsight.core.text import first_bytes, read_bytes
 from shipsight.data.readers.cells import TABLE_SUFFIXES
 from shipsight.data.readers.coco import is_coco, read_coco
-from shipsight.data.readers.listing import Listing, NothingToRead
+from shipsight.data.readers.listing import NO_IMAGE_COLUMN, Listing, NothingToRead
 from shipsight.data.readers.lists import LABELLED_LINE, read_list
 from shipsight.data.readers.names import holds_labels, split_in, words_of
 from shipsight.data.readers.photo_finder import PhotoFinder
@@ -50,7 +50,8 @@ class Annotations:
 def read_annotations(survey: Survey, finder: PhotoFinder, only: Path | None = None) -> Annotations:
     """With `only`, a VOC or YOLO file, nothing is read but that format and the lists of splits."""
     found = Annotations()
-    label_files = find_label_files(survey.with_suffix(".txt"), finder.photos)
+    texts = survey.with_suffix(".txt")
+    label_files = find_label_files(texts, finder.photos)
     voc = [file for file in survey.with_suffix(".xml") if is_voc(first_bytes(file))]
     if label_files and not (only and only.suffix.lower() == ".xml"):
         found.listings.append(read_yolo(label_files, _yolo_configs(survey, label_files, only), survey.root, finder))
@@ -58,7 +59,7 @@ def read_annotations(survey: Survey, finder: PhotoFinder, only: Path | None = No
         found.listings.append(read_voc(voc, survey.root, finder))
 
     taken = {*label_files, *voc}
-    main_lists = any(file.parent.name == "Main" for file in survey.with_suffix(".txt"))
+    main_lists = any(file.parent.name == "Main" for file in texts)
     for file in survey.files:
         suffix = file.suffix.lower()
         if file in taken or is_name_list(file) or (only and suffix != ".txt"):
@@ -107,7 +108,7 @@ def _read_if_about_photos(table: Path, finder: PhotoFinder) -> Listing:
             or _NAMES_AN_IMAGE.search(first_bytes(table))
         ):
             raise
-        raise NothingToRead(table, "has no column of image file names (such as photos/1.jpg)") from None
+        raise NothingToRead(table, NO_IMAGE_COLUMN) from None
 
 
 def _read_instances(keypoints: Path, finder: PhotoFinder) -> Listing:

@@ -41,10 +41,10 @@ def labels_from_folders(survey: Survey, folders: dict[Path, Path], tables: list[
         for item in table.examples:
             if item.label and keys.get(item.path) in labels and keys[item.path] != label_key(item.label):
                 raise _undecided(survey, table, f"it calls {item.path} '{item.label}'")
-        if len(candidates) > 1 and own - labels:
+        if len(candidates) > 1 and (others := own - labels):
             if table.guessed_column:
                 raise _undecided(survey, table, "nothing in it is headed 'label'")
-            if unlisted := next((photo for photo in keys if keys[photo] in own - labels and photo not in listed), None):
+            if unlisted := next((photo for photo in keys if keys[photo] in others and photo not in listed), None):
                 raise _undecided(survey, table, f"it does not list {unlisted}")
     if classes:
         classes |= candidates - reached

@@ -9,7 +9,7 @@ from shipsight.core.files import is_image_name
 from shipsight.core.words import some
 from shipsight.data.examples import Split
 from shipsight.data.readers.cells import Row
-from shipsight.data.readers.listing import NothingToRead
+from shipsight.data.readers.listing import NO_IMAGE_COLUMN, NothingToRead
 from shipsight.data.readers.names import means_no_class, most_held_out, other_words, split_in
 
 # Within a role, the earlier name wins: a table may have both `label` and `type`.
@@ -61,7 +61,7 @@ class Columns:
         if with_images and self.roles.get("path") not in with_images:
             self.roles["path"] = with_images[0]
         if "path" not in self.roles:
-            raise NothingToRead(table, "has no column of image file names (such as photos/1.jpg)")
+            raise NothingToRead(table, NO_IMAGE_COLUMN)
         if header and max(self._filled, default=0) >= len(header):
             raise ShipsightError(
                 f"{table} has rows with more cells than headings; put quotes around text with a separator"
@@ -84,21 +84,21 @@ class Columns:
         return "label" in self.roles or bool(self.one_hot)
 
     def cell(self, row: Row, role: str) -> str:
-        return _cell(row, self.roles[role]) if role in self.roles else ""
+        return cell_at(row, self.roles[role]) if role in self.roles else ""
 
     def labels(self, row: Row) -> list[str]:
         if self.one_hot:
             return [
                 self.header[at]
                 for at in self.one_hot
-                if _cell(row, at).lower() in _YES and not means_no_class(self.header[at])
+                if cell_at(row, at).lower() in _YES and not means_no_class(self.header[at])
             ]
         return list(filter(None, [self.cell(row, "label")]))
 
     def split(self, row: Row, where: str) -> Split | None:
         splits = []
         for at in self.split_columns:
-            cell, flagged = _cell(row, at), self._flags.get(at)
+            cell, flagged = cell_at(row, at), self._flags.get(at)
             if flagged:
                 splits.append(flagged if cell.lower() in _YES else "test" if flagged == "train" else None)
             elif cell and not split_in(cell):
@@ -160,11 +160,11 @@ class Columns:
         return bool(self.header) and len(columns) > 1 and all(map(self._is_binary, columns))
 
     def _key(self, at: int) -> str:
-        return _cell(self.keys, at)
+        return cell_at(self.keys, at)
 
     def _name(self, at: int) -> str:
-        return _cell(self.header, at) or f"column {at + 1}"
+        return cell_at(self.header, at) or f"column {at + 1}"
 
 
-def _cell(row: Row, at: int) -> str:
+def cell_at(row: Row, at: int) -> str:
     return row[at] if at < len(row) else ""

@@ -7,6 +7,8 @@ from pathlib import Path
 from shipsight.core.errors import ShipsightError, Unreadable
 from shipsight.data.examples import Dataset, Split
 
+NO_IMAGE_COLUMN = "has no column of image file names (such as photos/1.jpg)"
+
 
 class NothingToRead(ShipsightError):
     """A file has no labels for these photos. Among other files, it is passed over with the reason."""

@@ -69,7 +69,8 @@ class PhotoFinder:
         taken = set(found.values())
         # A photo whose folder or suffix was not as recorded can't stand for two entries.
         for photo, rivals in claims.items():
-            best = [text for rank, text in rivals if rank == max(rivals)[0]]
+            top_rank = max(rivals)[0]
+            best = [text for rank, text in rivals if rank == top_rank]
             if photo not in taken and len({_key(str(paths[text])) for text in best}) == 1:
                 found |= dict.fromkeys(best, photo)
         return _within_split(found, exact, _split_of(source))

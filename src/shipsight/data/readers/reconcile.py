@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from shipsight.data.examples import AnnotatedImage, Example, LabelledBox, Split
+from shipsight.data.examples import AnnotatedImage, LabelledBox, Split
 from shipsight.data.labels import label_key
 from shipsight.data.readers.layout import Layout
 from shipsight.data.readers.listing import Listing, disagreement
@@ -61,8 +61,7 @@ class Placement:
             implied = most_held_out(
                 [listing.implied, layout.split_of(listing.source.parent) if listing.placed else None]
             )
-            entries: list[Example | AnnotatedImage] = [*listing.examples, *listing.images]
-            for entry in entries:
+            for entry in listing.entries:
                 split = entry.split or (implied if implied != "train" else None)
                 self._stated[entry.path] = most_held_out([self._stated.get(entry.path), split])
                 if implied == "train":

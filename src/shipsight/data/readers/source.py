@@ -6,7 +6,6 @@ from pathlib import Path
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import images_under, shared_depth
 from shipsight.core.words import count
-from shipsight.data.examples import AnnotatedImage, Example
 from shipsight.data.labels import label_key
 from shipsight.data.readers.annotations import is_text_table, mentions_held_out, read_annotations
 from shipsight.data.readers.assembly import DataSource, assembled
@@ -56,8 +55,7 @@ def read_source(path: Path, images: Path | None) -> DataSource:
         raise ShipsightError(
             f"{path} is not a folder, a table (.csv, .tsv, .xlsx, .jsonl), a YOLO .yaml or a COCO .json"
         )
-    entries: list[Example | AnnotatedImage] = [*listing.examples, *listing.images]
-    folders = {entry.path.parent for entry in entries}
+    folders = {entry.path.parent for entry in listing.entries}
     common = Path(*next(iter(folders), root).parts[: shared_depth(folders)])
     listing.placed = False
     return assembled([listing], Layout(common), {}, keep_unsplit=True)
@@ -79,9 +77,10 @@ def _read_folder(survey: Survey, images: Path | None, only: Path | None = None) 
         folders = {}
     by_folder = labels_from_folders(survey, folders, listings)
     source = assembled(listings, layout, by_folder)
-    if not any(entry.split in ("val", "test") for part in (source.examples, source.images) for entry in part):
-        for file in filter(mentions_held_out, found.unsupported):
-            raise _not_read(file)
+    if not any(entry.split in ("val", "test") for entry in source.entries):
+        for file in found.unsupported:
+            if mentions_held_out(file):
+                raise _not_read(file)
     by_parent = defaultdict(list)
     for photo in by_folder:
         by_parent[folders[photo].parent].append(folders[photo])

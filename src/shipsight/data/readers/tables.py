@@ -10,8 +10,8 @@ from shipsight.core.words import count, some
 from shipsight.data.examples import Example, Split
 from shipsight.data.readers.boxes import add_boxes
 from shipsight.data.readers.cells import ROWS_TO_INSPECT, Row, Sheet, names_an_image, read_sheets
-from shipsight.data.readers.columns import Columns, heading_key, known_headings
-from shipsight.data.readers.listing import Listing, NothingToRead
+from shipsight.data.readers.columns import Columns, cell_at, heading_key, known_headings
+from shipsight.data.readers.listing import NO_IMAGE_COLUMN, Listing, NothingToRead
 from shipsight.data.readers.names import split_in
 from shipsight.data.readers.photo_finder import PhotoFinder, spelt_from
 from shipsight.data.readers.table_boxes import TableBoxes
@@ -44,13 +44,13 @@ def _read_sheet(sheet: Sheet, listing: Listing, finder: PhotoFinder, sheet_split
     listing.guessed_column, listing.confirmed = columns.guessed, set(PROPOSAL_COLUMNS) <= set(columns.keys)
     listing.implied = listing.implied or ("train" if columns.split_columns else None)
     if listing.confirmed:
-        listing.proposed = {"".join(row[columns.keys.index("proposed") :][:1]) for row in rows.values()}
+        listing.proposed = {cell_at(row, columns.keys.index("proposed")) for row in rows.values()}
     # Every folder that `watch` writes has a track-00001.jpg, so our own paths are taken as they stand.
     found = finder.find(
         filter(None, (columns.cell(row, "path") for row in rows.values())), table, not listing.confirmed
     )
     if not found and not any(is_image_name(columns.cell(row, "path")) for row in rows.values()):
-        raise NothingToRead(table, "has no column of image file names (such as photos/1.jpg)")
+        raise NothingToRead(table, NO_IMAGE_COLUMN)
 
     boxes = TableBoxes(columns, rows, table)
     left_out: dict[str, list[int]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Low-rank bilinear pooling (Kong and Fowlkes, 2017): logits the bilinear matrix without ever forming it."""
+"""Low-rank bilinear pooling (Kong and Fowlkes, 2017): scores the bilinear matrix without ever forming it."""
 
 from typing import Any, ClassVar
 
