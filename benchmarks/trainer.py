@@ -17,8 +17,8 @@ from torchvision.transforms import v2
 from shipsight.cli import keep_freed_memory
 from shipsight.core.progress import Progress
 from shipsight.data.sources import read_sources
+from shipsight.fitting.gradient.classifier_plan import ClassifierPlan
 from shipsight.fitting.gradient.loop import Trainer
-from shipsight.fitting.gradient.plan import Plan
 from shipsight.fitting.gradient.stages import classifier_stage, tuning_stage
 from shipsight.fitting.job import Job
 from shipsight.fitting.pretrained import Pretrained
@@ -77,7 +77,7 @@ def compare(table, method, settings, stage_of):
         config = chosen.configure(settings | {"optimizer": "sgd", "precision": precision}).fitted_to(job)
         network = chosen.network(config, len(job.classes), job.weights)
         began = perf_counter()
-        plan = Plan(network, config, job, [stage_of(network, config)])
+        plan = ClassifierPlan(network, config, job, [stage_of(network, config)])
         if plain:
             return plain_loop(plan)
         Trainer(plan).run()

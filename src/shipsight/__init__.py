@@ -10,9 +10,9 @@ os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 if TYPE_CHECKING:
     from shipsight.auditing.audit import audit
     from shipsight.core.errors import ShipsightError, Unreadable
-    from shipsight.evaluation.results import Evaluation
+    from shipsight.evaluation.results import DetectionEvaluation, Evaluation
     from shipsight.explanation.results import Explanation
-    from shipsight.inference.answers import Prediction, Scene
+    from shipsight.inference.answers import Prediction, Scene, Vessel
     from shipsight.model.report import TrainingReport
     from shipsight.recognizer import Recognizer, load
     from shipsight.server.app import make_app
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from shipsight.video.watch import watch
 
 __all__ = [
+    "DetectionEvaluation",
     "Evaluation",
     "Explanation",
     "Prediction",
@@ -31,6 +32,7 @@ __all__ = [
     "ShipsightError",
     "TrainingReport",
     "Unreadable",
+    "Vessel",
     "audit",
     "distill",
     "load",
@@ -43,6 +45,7 @@ __all__ = [
 
 # Each is imported on first use, so that only what needs torch waits for it.
 _HOMES = {
+    "DetectionEvaluation": "evaluation.results",
     "Evaluation": "evaluation.results",
     "Explanation": "explanation.results",
     "Prediction": "inference.answers",
@@ -51,6 +54,7 @@ _HOMES = {
     "ShipsightError": "core.errors",
     "TrainingReport": "model.report",
     "Unreadable": "core.errors",
+    "Vessel": "inference.answers",
     "audit": "auditing.audit",
     "distill": "training.distill",
     "load": "recognizer",

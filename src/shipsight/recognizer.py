@@ -1,21 +1,26 @@
 """A trained model, ready to use. What only one call needs is imported in that call, so that start-up stays short."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from shipsight.core.boxes import Box
 from shipsight.core.errors import ShipsightError, Unreadable
 from shipsight.core.files import StrPath
 from shipsight.core.outputs import starts_with
 from shipsight.core.progress import Progress
 from shipsight.core.words import count
 from shipsight.data.examples import Split
-from shipsight.evaluation.results import Evaluation
+from shipsight.detection.detector import Detector
+from shipsight.detection.own import detector_for
+from shipsight.evaluation.results import DetectionEvaluation, Evaluation
 from shipsight.explanation.results import Explanation
 from shipsight.export.results import ExportReport
 from shipsight.inference.answers import Answer
 from shipsight.inference.inputs import Images, crops_of
 from shipsight.inference.predict import answers
+from shipsight.inference.scenes import Search
 from shipsight.model.metadata import MODEL_SIGNATURE, Metadata
 from shipsight.model.model import Model
 from shipsight.model.onnx_file import read_onnx
@@ -24,6 +29,18 @@ from shipsight.runtime.onnx_runtime import ONNX_SIGNATURE
 
 if TYPE_CHECKING:
     from shipsight.data.sources import Sources
+
+
+class PredictOptions(TypedDict, total=False):
+    unknown_rate: float | None
+    detect: bool | StrPath
+    min_score: float | None
+    region: Box | None
+    tiles: bool
+    draw: StrPath | None
+    yolo: StrPath | None
+    coco: StrPath | None
+    progress: bool
 
 
 class Recognizer:
@@ -43,19 +60,12 @@ class Recognizer:
         """What training estimated."""
         return self.metadata.training
 
-    def predict(
-        self,
-        images: Images,
-        *,
-        unknown_rate: float | None = None,
-        detect: bool | StrPath = False,
-        progress: bool = False,
-    ) -> list[Answer]:
+    def predict(self, images: Images, **options: Unpack[PredictOptions]) -> list[Answer]:
         """One answer for each image, in order. A folder stands for every image below it.
 
-        With `detect` (True, or a detector's name or file), each answer is a `Scene` that lists every vessel.
+        With `detect` (True, or a detector's name or file), each answer is a `Scene` that lists every target.
         """
-        return list(self.stream(images, unknown_rate=unknown_rate, detect=detect, progress=progress))
+        return list(self.stream(images, **options))
 
     def stream(
         self,
@@ -63,16 +73,26 @@ class Recognizer:
         *,
         unknown_rate: float | None = None,
         detect: bool | StrPath = False,
+        min_score: float | None = None,
+        region: Box | None = None,
+        tiles: bool = True,
+        draw: StrPath | None = None,
+        yolo: StrPath | None = None,
+        coco: StrPath | None = None,
         progress: bool = False,
     ) -> Iterator[Answer]:
-        """Like `predict`, but yields each answer when it is ready and holds only a few images at a time."""
-        (crops, total), shown = crops_of(images, progress), Progress(progress)
-        if not detect:
-            return shown.track(answers(self.model, crops, unknown_rate), "Recognising", total)
-        from shipsight.inference.scenes import scenes
+        """Like `predict`, but yields each answer when it is ready and holds only a few images at a time.
 
-        found = scenes(self.model, crops, None if detect is True else detect, unknown_rate, shown)
-        return shown.track(found, "Recognising", total)
+        `draw`, `yolo` and `coco` are folders for marked pictures and for data sets. They imply `detect`, as
+        `min_score` and `region` do.
+        """
+        (crops, total), shown = crops_of(images, progress), Progress(progress)
+        if not detect and all(option is None for option in (min_score, region, draw, yolo, coco)):
+            return shown.track(answers(self.model, crops, unknown_rate), "Recognising", total)
+        from shipsight.inference.scene_files import written
+
+        search = Search(self.model, self._detector(detect, shown, tiles), min_score, region, unknown_rate)
+        return shown.track(written(search.over(crops), self.classes, draw, yolo, coco), "Searching", total)
 
     def evaluate(
         self,
@@ -93,6 +113,25 @@ class Recognizer:
         page = Path(report) if report else None
         return evaluate(models, descriptions, data, split, images, unknown_rate, page, Progress(progress))
 
+    def evaluate_detection(
+        self,
+        data: "Sources",
+        *,
+        split: Split | None = None,
+        images: StrPath | None = None,
+        detector: StrPath | None = None,
+        min_score: float | None = None,
+        tiles: bool = True,
+        report: StrPath | None = None,
+        progress: bool = False,
+    ) -> DetectionEvaluation:
+        """Scores finding and naming on whole photos with boxes. The split is chosen as `evaluate` chooses it."""
+        from shipsight.evaluation.detection import evaluate_detection
+
+        shown, page = Progress(progress), Path(report) if report else None
+        search = Search(self.model, self._detector(detector or True, shown, tiles), min_score)
+        return evaluate_detection(search, self._description(), data, split, images, page, shown)
+
     def explain(
         self,
         images: Images,
@@ -112,6 +151,7 @@ class Recognizer:
         path: StrPath,
         *,
         int8: bool = False,
+        finder: bool = True,
         data: "Sources | None" = None,
         images: StrPath | None = None,
         progress: bool = False,
@@ -119,13 +159,17 @@ class Recognizer:
         """Writes one ONNX file, after checking it against this model."""
         from shipsight.export.export import export
 
-        return export(self.model, Path(path), int8, data, images, Progress(progress))
+        model = self.model if finder else replace(self.model.described(finder=None), finder=None)
+        return export(model, Path(path), int8, data, images, Progress(progress))
 
     def save(self, path: StrPath) -> None:
         from shipsight.model.model_file import write_model
 
         write_model(Path(path), self.model)
         self.path = Path(path)
+
+    def _detector(self, source: bool | StrPath, progress: Progress, tiles: bool) -> Detector:
+        return detector_for(self.model, None if isinstance(source, bool) else source, progress, tiles)
 
     def _description(self) -> str:
         """Enough to tell it from another model, on a page."""

@@ -59,7 +59,7 @@ def test_each_box_is_an_example_and_what_is_left_out_is_reported(tmp_path, form)
     dataset = read_sources(tmp_path)
     assert found(dataset) == BOXES
     assert {example.split for example in dataset.examples} == {"test"}
-    assert "left out 1 box under 8 pixels across and 1 photo with no box" in " ".join(dataset.notes)
+    assert "naming leaves out 1 box under 8 pixels across and 1 photo with no box" in " ".join(dataset.notes)
     assert {image.path.name: len(image.objects) for image in dataset.images} == {"a.jpg": 3, "empty.jpg": 0}
 
 

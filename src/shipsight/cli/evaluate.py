@@ -5,9 +5,11 @@ from typer import Option
 
 import shipsight
 from shipsight.cli import options
+from shipsight.cli.finding import show_detection
 from shipsight.cli.show import as_json, finish, say, table
+from shipsight.core.errors import ShipsightError
 from shipsight.core.words import count, percent, points, some, span
-from shipsight.evaluation.results import Comparison, Evaluation
+from shipsight.evaluation.results import Comparison, DetectionEvaluation, Evaluation
 
 _MATRIX_CLASSES = 20
 _CONFUSIONS = 15
@@ -19,6 +21,10 @@ def evaluate(
     split: Annotated[
         Literal["train", "val", "test"] | None, Option(help="By default test, or else val, or else everything.")
     ] = None,
+    detect: Annotated[bool, Option("--detect", help="Measure finding too, on whole photos with boxes.")] = False,
+    detector: options.Detector = None,
+    min_score: options.MinScore = None,
+    tiles: options.Tiles = True,
     report: options.Report = None,
     against: Annotated[Path | None, Option(metavar="MODEL", help="An older model to compare it with.")] = None,
     images: options.Images = None,
@@ -28,14 +34,31 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled photos."""
     recognizer = shipsight.load(model, device=device)
-    old = shipsight.load(against, device=device) if against else None
-    result = recognizer.evaluate(
-        data, split=split, images=images, unknown_rate=unknown_rate, against=old, report=report, progress=True
-    )
+    result: Evaluation | DetectionEvaluation
+    if detect or detector or min_score is not None:
+        if against or unknown_rate is not None:
+            raise ShipsightError("--against and --unknown-rate are about naming alone, and don't go with --detect")
+        result = recognizer.evaluate_detection(
+            data,
+            split=split,
+            images=images,
+            detector=detector,
+            min_score=min_score,
+            tiles=tiles,
+            report=report,
+            progress=True,
+        )
+    else:
+        old = shipsight.load(against, device=device) if against else None
+        result = recognizer.evaluate(
+            data, split=split, images=images, unknown_rate=unknown_rate, against=old, report=report, progress=True
+        )
     if json:
         print(as_json(result))
-    else:
+    elif isinstance(result, Evaluation):
         show_evaluation(result)
+    else:
+        show_detection(result)
     finish(result.unreadable)
 
 

@@ -19,6 +19,7 @@ def export(
     model: options.Model,
     out: Onnx,
     int8: Annotated[bool, Option("--int8", help="Quantise, for a smaller and faster file.")] = False,
+    finder: options.KeepFinder = True,
     data: Annotated[
         list[Path] | None, Option(metavar="DATA", help="Labelled photos, to measure and recalibrate the export on.")
     ] = None,
@@ -27,7 +28,9 @@ def export(
 ) -> None:
     """Write one ONNX file, from a photo of any size to the answer."""
     check_destination(out, ONNX_SIGNATURE, "export")
-    report = shipsight.load(model, device="cpu").export(out, int8=int8, data=data, images=images, progress=True)
+    report = shipsight.load(model, device="cpu").export(
+        out, int8=int8, finder=finder, data=data, images=images, progress=True
+    )
     if json:
         print(as_json(report))
     else:
@@ -58,9 +61,9 @@ def detector(
     out: Onnx,
     name: Annotated[str | None, Argument(metavar="[NAME]", help="A transformers model's name or folder.")] = None,
 ) -> None:
-    """Write the vessel detector as an ONNX file, for a device with no torch or no network."""
-    from shipsight.detection.detector import Detector
+    """Write the general detector as an ONNX file, for a device with no torch or no network."""
+    from shipsight.detection.general import GeneralDetector
 
     check_destination(out, ONNX_SIGNATURE, "export")
-    write_whole(out, Detector(name, Progress(True)).path.read_bytes())
+    write_whole(out, GeneralDetector(name, Progress(True)).path.read_bytes())
     say(f"Saved {out}. Pass it to `watch` or `predict` with --detector.")

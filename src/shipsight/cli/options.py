@@ -33,5 +33,15 @@ Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a s
 Backbone = Annotated[str | None, Option(help="A timm model's name.")]
 Preset = Annotated[str | None, Option(help="`paper`: the published backbone, size, batch and schedule.")]
 Detector = Annotated[
-    str | None, Option(metavar="NAME", help="An ONNX file, or a transformers model's name or folder. By default, DETR.")
+    str | None,
+    Option(metavar="NAME", help="A general detector: an ONNX file, or a transformers model's name or folder."),
 ]
+MinScore = Annotated[
+    float | None,
+    Option(metavar="S", help="The least detection score to list, from 0 to 1. By default, the finder's own."),
+]
+Region = Annotated[
+    str | None, Option(metavar="L,T,R,B", help="The part of the frame to search, in fractions, such as 0,0.3,1,1.")
+]
+Tiles = Annotated[bool, Option(help="Show a general detector large frames in nine tiles too, in ten times as long.")]
+KeepFinder = Annotated[bool, Option(help="Keep the model's finder, if it has one.")]

@@ -1,7 +1,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,6 +17,7 @@ from shipsight.core.files import expand_folders, images_under
 from shipsight.core.progress import Progress
 from shipsight.core.words import confidence, flag, place, some
 from shipsight.data.sheets import csv_line
+from shipsight.detection.detector import read_region
 from shipsight.inference.answers import Prediction, Scene
 from shipsight.model.calibration import UNKNOWN_REASONS
 
@@ -29,8 +30,14 @@ def predict(
     model: options.Model,
     paths: options.Paths,
     form: Annotated[Literal["table", "csv", "json"], Option("--format", help="How to print the answers.")] = "table",
-    detect: Annotated[bool, Option("--detect", help="Find and name every vessel in each photo.")] = False,
+    detect: Annotated[bool, Option("--detect", help="Find and name every target in each photo.")] = False,
     detector: options.Detector = None,
+    min_score: options.MinScore = None,
+    region: options.Region = None,
+    tiles: options.Tiles = True,
+    draw: Annotated[Path | None, Option(metavar="DIR", help="Write each photo with its boxes drawn on.")] = None,
+    yolo: Annotated[Path | None, Option(metavar="DIR", help="Write the photos and boxes as a YOLO data set.")] = None,
+    coco: Annotated[Path | None, Option(metavar="DIR", help="Write the photos and boxes as a COCO data set.")] = None,
     unknown_rate: options.UnknownRate = None,
     device: options.Device = "auto",
 ) -> None:
@@ -46,12 +53,24 @@ def predict(
             yield answer
 
     answers = noting_unreadable(
-        recognizer.stream(paths, unknown_rate=unknown_rate, detect=detector or detect, progress=True)
+        recognizer.stream(
+            paths,
+            unknown_rate=unknown_rate,
+            detect=detector or detect,
+            min_score=min_score,
+            region=read_region(region),
+            tiles=tiles,
+            draw=draw,
+            yolo=yolo,
+            coco=coco,
+            progress=True,
+        )
     )
+    searching = detect or any(option is not None for option in (detector, min_score, region, draw, yolo, coco))
     if form == "table":
         show_predictions(answers, recognizer.classes)
     elif form == "csv":
-        _write_csv(answers, _needs_mark(recognizer.classes, paths))
+        _write_csv(answers, _needs_mark(recognizer.classes, paths), searching)
     else:
         _write_json(answers)
     finish(unreadable)
@@ -73,13 +92,14 @@ def show_predictions(answers: Answers, classes: list[str]) -> None:
             calibrated, where = row.calibrated, row.path
             if isinstance(answer, Scene):
                 where = place(row.path, row.box) if row.box else f"{row.path} (no vessel found)"
-            sure = ("" if calibrated else "~") + confidence(row.confidence)
-            say(f"{padded(row.label, width)}  {sure:>10}  {flag(row.unknown_reason):{_FLAG_WIDTH}}  {where}")
+            sure = ("" if calibrated else "~") + confidence(row.confidence) if row.label else "-"
+            doubt = flag(row.unknown_reason) if row.label or row.box else ""
+            say(f"{padded(row.label or '-', width)}  {sure:>10}  {doubt:{_FLAG_WIDTH}}  {where}")
     if not calibrated:
         Progress(True).say("~ marks an uncalibrated confidence: no labelled photos have checked it.")
 
 
-def _rows(answer: Prediction) -> list[Prediction]:
+def _rows(answer: Prediction) -> Sequence[Prediction]:
     return (answer.vessels if isinstance(answer, Scene) else []) or [answer]
 
 
@@ -92,7 +112,7 @@ def _needs_mark(classes: list[str], paths: list[Path]) -> bool:
     return starts_a_file and not all(str(name).isascii() for part in (classes, expand_folders(paths)) for name in part)
 
 
-def _write_csv(answers: Answers, marked: bool) -> None:
+def _write_csv(answers: Answers, marked: bool, searching: bool) -> None:
     corners = ["x0", "y0", "x1", "y1"]
     columns = [
         "path",
@@ -104,6 +124,7 @@ def _write_csv(answers: Answers, marked: bool) -> None:
         "error",
         "calibrated",
         "unknown_reason",
+        *["detection_score"] * searching,
     ]
     print("\ufeff" * marked + csv_line(columns), end="")
     for answer in answers:

@@ -21,6 +21,7 @@ def serve(
     labels: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Where those go. By default, labels.csv in that folder.")
     ] = None,
+    detector: options.Detector = None,
     device: options.Device = "auto",
 ) -> None:
     """Answer over HTTP, with a page for trying photos and confirming labels."""
@@ -29,6 +30,13 @@ def serve(
     if labels and not review:
         raise ShipsightError("--labels needs photos to label; add --review DIR")
     with listen(host, port, token) as listener:
-        app = make_app(shipsight.load(model, device=device), token=token, review=review, labels=labels, progress=True)
+        app = make_app(
+            shipsight.load(model, device=device),
+            token=token,
+            detector=detector,
+            review=review,
+            labels=labels,
+            progress=True,
+        )
         print(f"Serving at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/", flush=True)
         run(app, listener)

@@ -14,5 +14,9 @@ def read_settings(file: Path | None, assignments: list[str] | None, **flags: obj
         key, equals, value = assignment.partition("=")
         if not equals:
             raise ShipsightError(f"--set takes KEY=VALUE, not '{assignment}'")
-        settings[key.strip().replace("-", "_")] = value.strip()
+        key = key.strip().replace("-", "_")
+        if key.startswith("finder.") and isinstance(finder := settings.setdefault("finder", {}), dict):
+            finder[key.removeprefix("finder.")] = value.strip()
+        else:
+            settings[key] = value.strip()
     return settings | {key: value for key, value in flags.items() if value is not None}

@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 import shipsight
 from shipsight.cli import options
+from shipsight.cli.finding import show_finding
 from shipsight.cli.settings import read_settings
 from shipsight.cli.show import as_json, finish, say, table
 from shipsight.core.errors import ShipsightError
@@ -29,6 +30,14 @@ def train(
     quality: Annotated[
         Literal["fast", "best"], Option(help="best adds a second backbone and the class names, in five times as long.")
     ] = "fast",
+    finder: Annotated[
+        bool | None,
+        Option(help="Also learn to find targets in a scene. By default, if there are boxes or unlabelled footage."),
+    ] = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="Photos or video from your camera, to teach the finder with.")
+    ] = None,
+    detector: options.Detector = None,
     method: Annotated[str, Option(help="`shipsight methods` lists them.")] = DEFAULT_METHOD,
     preset: options.Preset = None,
     backbone: options.Backbone = None,
@@ -50,7 +59,7 @@ def train(
     settings = read_settings(config, assignments, preset=preset, backbone=backbone, size=size, epochs=epochs, loss=loss)
     if names is not None:
         folder = settings.pop("siglip_weights", weights)
-        if data or settings or method != DEFAULT_METHOD or unknown_rate != DEFAULT_UNKNOWN_RATE:
+        if data or settings or finder or unlabelled or method != DEFAULT_METHOD or unknown_rate != DEFAULT_UNKNOWN_RATE:
             raise ShipsightError(
                 "--names takes no photos and no settings; --quality best uses names and photos together"
             )
@@ -61,6 +70,9 @@ def train(
         method=method,
         quality=quality,
         settings=settings,
+        finder=finder,
+        unlabelled=unlabelled or (),
+        detector=detector,
         seed=seed,
         unknown_rate=unknown_rate,
         images=images,
@@ -97,6 +109,7 @@ def pretrain(
     train(
         out,
         data,
+        finder=False,
         method="inception",
         size=size,
         epochs=epochs,
@@ -113,7 +126,17 @@ def show_training(report: TrainingReport, out: Path) -> None:
     source = count(report.photos, "photo") if report.photos else "their names"
     learnt = f"{count(len(report.per_class), 'class')} from {source}"
     say(f"Saved {out}: {learnt}, in {duration(report.seconds)}.")
-    say()
+    if len(report.per_class) > 1:
+        say()
+        _show_naming(report)
+    if report.finding_basis:
+        say()
+        if report.finding:
+            show_finding(report.finding)
+        say(report.finding_basis)
+
+
+def _show_naming(report: TrainingReport) -> None:
     if not report.photos:
         say(f"{report.basis} `shipsight evaluate` measures it on labelled photos.")
         return
@@ -122,7 +145,10 @@ def show_training(report: TrainingReport, out: Path) -> None:
         say("There are too few labelled photos to tell how accurate it is, and its confidence is not calibrated.")
         say(f"A class needs two photos that are not copies, one burst or one group. Add to {some(untested, 10)}.")
         return
-    say(f"Estimated macro accuracy: {report.estimated_macro_accuracy:.1%} (95% interval {span(report.interval)})")
+    scope = " once a target is found" * bool(report.finding_basis)
+    say(
+        f"Estimated macro accuracy{scope}: {report.estimated_macro_accuracy:.1%} (95% interval {span(report.interval)})"
+    )
     say(report.basis)
     mistaken = sorted((item for item in report.per_class if item.confused_with), key=lambda item: item.accuracy or 0)
     if mistaken:

@@ -8,8 +8,8 @@ from typer import Argument, Option
 import shipsight
 from shipsight.cli import options
 from shipsight.cli.show import say
-from shipsight.core.errors import ShipsightError
 from shipsight.core.words import confidence, count, flag
+from shipsight.detection.detector import read_region
 
 
 def watch(
@@ -17,9 +17,8 @@ def watch(
     video: Annotated[str, Argument(metavar="VIDEO", help="A video file, a stream's address or a camera under /dev.")],
     out: options.Folder,
     detector: options.Detector = None,
-    region: Annotated[
-        str | None, Option(metavar="L,T,R,B", help="The part of the frame to watch, in fractions, such as 0,0.3,1,1.")
-    ] = None,
+    tiles: options.Tiles = False,
+    region: options.Region = None,
     rate: Annotated[float, Option(help="Detections a second of video.")] = 2,
     seconds: Annotated[float | None, Option(min=0, help="Stop after this much video.")] = None,
     annotate: Annotated[bool, Option(help="Write the annotated video.")] = True,
@@ -27,10 +26,7 @@ def watch(
     device: options.Device = "auto",
 ) -> None:
     """Find, follow and name every vessel in a video or camera stream."""
-    try:
-        left, top, right, bottom = map(float, (region or "0,0,1,1").split(","))
-    except ValueError:
-        raise ShipsightError(f"--region takes four fractions, such as 0,0.3,1,1; got '{region}'") from None
+    watched = read_region(region)
     recognizer, stop, tracks = shipsight.load(model, device=device), threading.Event(), 0
 
     # A stream has no end, so Ctrl-C is the usual way to finish. A second one doesn't wait.
@@ -48,7 +44,8 @@ def watch(
             video,
             out,
             detector=detector,
-            region=(left, top, right, bottom),
+            tiles=tiles,
+            region=watched,
             rate=rate,
             seconds=seconds,
             annotate=annotate,
@@ -57,7 +54,8 @@ def watch(
             progress=True,
         ):
             tracks += 1
-            answer = f"{track.label} {confidence(track.confidence)}{', ' * track.unknown}{flag(track.unknown_reason)}"
+            name = track.label and f"{track.label} {confidence(track.confidence)}"
+            answer = ", ".join(filter(None, [name, flag(track.unknown_reason)]))
             say(f"Track {track.track}, {track.first_seen:.1f} to {track.last_seen:.1f} s: {answer}")
     finally:
         for number, handler in before.items():

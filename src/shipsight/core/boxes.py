@@ -1,7 +1,7 @@
 """Boxes as left, top, right and bottom, for NumPy arrays and tensors alike."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +21,31 @@ def centrality(points: Array, sin: Callable[[Any], Any] = np.sin) -> Array:
     return sin(math.pi * points).prod(-1)
 
 
-def overlaps(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Intersection over union."""
-    shared = (np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])).clip(min=0).prod(1)
-    return shared / ((box[2:] - box[:2]).prod() + (boxes[:, 2:] - boxes[:, :2]).prod(1) - shared + 1e-12)
+def areas_of(boxes: Array) -> Array:
+    sides = (boxes[..., 2:] - boxes[..., :2]).clip(min=0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def sizes_of(boxes: Array) -> Array:
+    """The side of a square of the same area."""
+    return areas_of(boxes) ** 0.5
+
+
+def shared_areas(first: Array, second: Array) -> Array:
+    sides = (first[..., 2:].clip(max=second[..., 2:]) - first[..., :2].clip(min=second[..., :2])).clip(min=0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def overlaps(first: Array, second: Array) -> Array:
+    """Intersection over union, of boxes that broadcast against each other."""
+    shared = shared_areas(first, second)
+    return shared / (areas_of(first) + areas_of(second) - shared + 1e-12)
+
+
+def shares_inside(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """boxes × others: how much of each box lies in each of the others."""
+    return shared_areas(boxes[:, None], others) / (areas_of(boxes)[:, None] + 1e-12)
+
+
+def as_boxes(boxes: Iterable[Box]) -> np.ndarray:
+    return np.array(list(boxes), float).reshape(-1, 4)

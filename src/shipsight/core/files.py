@@ -19,7 +19,7 @@ VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
 )
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
-_DRAWING_COMMANDS = ("explain", "study")
+_DRAWING_COMMANDS = ("explain", "predict", "study")
 
 
 def marker_of(folder: Path, command: str) -> Path:

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -95,3 +96,20 @@ def claim_folder(folder: Path, command: str) -> None:
 def file_name(text: str) -> str:
     """Users' text, made safe as part of a file's name."""
     return re.sub(r"[^\w-]+", "-", text)[:48].strip("-") or "unnamed"
+
+
+class NewNames:
+    """Names for files that are made from photos of many folders, and go in one."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._uses: Counter[str] = Counter()
+
+    def after(self, path: str | None) -> str:
+        """The photo's own, with no suffix, and numbered if it is taken even on a disk that ignores case."""
+        name = stem = Path(path).stem.lstrip(".")[:200] if path else "picture"
+        while name.casefold() in self._taken:
+            self._uses[stem] += 1
+            name = f"{stem}-{self._uses[stem] + 1}"
+        self._taken.add(name.casefold())
+        return name

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from shipsight.core.boxes import Box
 from shipsight.core.errors import Unreadable
 from shipsight.core.images import Crop
+from shipsight.data.labels import UNNAMED
 
 Split = Literal["train", "val", "test"]
 
@@ -56,6 +57,7 @@ class AnnotatedImage:
     crowds: tuple[Box, ...] = ()  # neither single objects nor background
     split: Split | None = None
     group: str | None = None
+    listed: bool = True  # False if it only lies among annotated photos
 
     @property
     def examples(self) -> list[Example]:
@@ -63,7 +65,9 @@ class AnnotatedImage:
         large = (
             item for item in self.objects if min(item.box[2] - item.box[0], item.box[3] - item.box[1]) >= MIN_BOX_SIDE
         )
-        return [Example(self.path, item.label, self.split, self.group, item.box) for item in large]
+        return [
+            Example(self.path, item.label, self.split, self.group, item.box) for item in large if item.label != UNNAMED
+        ]
 
 
 @dataclass

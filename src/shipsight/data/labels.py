@@ -1,8 +1,13 @@
 """Class names: text as the user wrote it, matched without regard to case, spacing or Unicode form."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+
+# In the boxes that we write, the class of a target that was not named. Such a box teaches only the finder.
+UNNAMED = "too small to name"
+_BACKGROUND = re.compile(r"((open|empty|calm|rough) )?(water|sea|ocean|wave)s?|background|empty|nothing|none")
 
 
 def label_key(label: str) -> str:
@@ -22,3 +27,8 @@ def unify_labels(labels: Iterable[str], preferred: Iterable[str] = ()) -> tuple[
         if others := sorted(set(uses_of) - {name}):
             notes.append(f"Counted {', '.join(map(repr, others))} as the same class as {name!r}.")
     return names, notes
+
+
+def is_background(label: str) -> bool:
+    """Whether a class is of empty scenes, by its name."""
+    return bool(_BACKGROUND.fullmatch(label_key(label).replace("_", " ").replace("-", " ")))

@@ -12,12 +12,13 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection, loggin
 
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.hub import fetch
-from shipsight.detection.format import FINDS_KEY, OUTPUTS
+from shipsight.detection.format import FINDS_KEY, MIN_SCORE_KEY, OUTPUTS
 from shipsight.nn.patches import planar
 from shipsight.runtime.tracing import to_graph
 
 # From above, a COCO detector takes small craft for surfboards, and water buses for buses or trains.
 BOAT_LIKE = ("boat", "surfboard", "bus", "train")
+_DETR_MIN_SCORE = 0.85  # Its softmax is far surer of itself than its successors' sigmoids.
 _FILES = ("model.safetensors", "config.json", "preprocessor_config.json")
 
 
@@ -58,4 +59,6 @@ def converted(source: str) -> bytes:
     example = torch.zeros(*(fixed if all(fixed) else (288, 512)), 3, dtype=torch.uint8)
     graph = to_graph(_Vessels(model, processor, list(wanted)), example, OUTPUTS, any_size=not all(fixed))
     graph.metadata_props.add(key=FINDS_KEY, value=json.dumps(["boat"] if general else list(wanted.values())))
+    if model.config.model_type == "detr":
+        graph.metadata_props.add(key=MIN_SCORE_KEY, value=str(_DETR_MIN_SCORE))
     return graph.SerializeToString()

@@ -2,3 +2,4 @@
 
 OUTPUTS = ["boxes", "scores"]
 FINDS_KEY = "finds"  # in its metadata: a JSON list of what it looks for
+MIN_SCORE_KEY = "min_score"  # in its metadata, if the usual one doesn't suit it

@@ -1,6 +1,7 @@
 """The labelled photos that a model is measured on."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,13 +9,15 @@ from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
 from shipsight.core.images import Crop
 from shipsight.core.progress import Progress
-from shipsight.core.words import some
-from shipsight.data.examples import Dataset, Split
+from shipsight.core.words import count, some
+from shipsight.data.examples import AnnotatedImage, Dataset, Example, Split
 from shipsight.data.fingerprints import Fingerprint, fingerprint_some
 from shipsight.data.groups import Grouping
 from shipsight.data.sources import Sources, read_sources
 from shipsight.data.splits import outside_groups_of
 from shipsight.model.model import Model
+
+Entry = TypeVar("Entry", Example, AnnotatedImage)
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,28 @@ def read_labelled_set(
     data: Sources, split: Split | None, images: StrPath | None, classes: list[str], progress: Progress
 ) -> LabelledSet:
     dataset = read_sources(data, images, classes)
-    present = {example.split or "train" for example in dataset.examples}
-    listed = len(dataset.examples)
+    dataset.examples = chosen_split(dataset.examples, split, dataset.notes)
+    fingerprints = fingerprint_some(dataset, progress)
+    return LabelledSet(dataset, fingerprints, Grouping.of(dataset.examples, fingerprints))
+
+
+def chosen_split(entries: list[Entry], split: Split | None, notes: list[str]) -> list[Entry]:
+    present = {entry.split or "train" for entry in entries}
     chosen = split or next(name for name in ("test", "val", "train") if name in present)
     if chosen not in present:
         raise ShipsightError(f"the data has no '{chosen}' split, only {some(sorted(present))}")
-    dataset.examples = [example for example in dataset.examples if example.split in (chosen, None)]
-    if len(dataset.examples) < listed:
-        dataset.notes.append(f"Evaluated the {chosen} split.")
-    fingerprints = fingerprint_some(dataset, progress)
-    return LabelledSet(dataset, fingerprints, Grouping.of(dataset.examples, fingerprints))
+    kept = [entry for entry in entries if entry.split in (chosen, None)]
+    if len(kept) < len(entries):
+        notes.append(f"Evaluated the {chosen} split.")
+    return kept
+
+
+def note_on_training_photos(left_out: int, only_those: bool) -> list[str]:
+    if only_those:
+        return [
+            "The model was trained on all of these photos, or on their copies or groups, so the figures say nothing "
+            "of new ones. Evaluate it on other photos."
+        ]
+    return [f"Left out {count(left_out, 'photo')} that the model was trained on, or their copies or groups."] * bool(
+        left_out
+    )

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from shipsight.core.errors import Unreadable
 from shipsight.core.words import count
 from shipsight.metrics import Interval, Verdict
+from shipsight.model.report import Finding, Recall
 
 
 class ClassResult(BaseModel):
@@ -72,3 +73,24 @@ class Evaluation(BaseModel):
         kind = "training photo" if self.on_training_photos else "new photo" if self.left_out else "photo"
         partial = 0 < len(self.per_class) < len(self.classes)
         return count(self.photos, kind) + f" of {len(self.per_class)} of its {len(self.classes)} classes" * partial
+
+
+class ClassDetection(Recall):
+    """`found` is whatever the target was called."""
+
+    named: float  # the share that were found and named rightly
+    ap50: float | None  # None for a class that the model was never taught
+
+
+class DetectionEvaluation(Finding):
+    """Average precisions count boxes of any score, and the other figures those that reach `min_score`."""
+
+    ap50: float  # of finding, whatever the label
+    map50: float | None  # of finding and naming, over the classes that the model knows. None if there are none.
+    map50_95: float | None
+    named: float  # the share of targets that were found and named rightly
+    per_class: list[ClassDetection]
+    left_out: int  # photos that the model was trained on, with their groups
+    on_training_photos: bool
+    notes: list[str]
+    unreadable: list[Unreadable]

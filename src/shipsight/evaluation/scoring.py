@@ -9,11 +9,11 @@ import numpy as np
 from shipsight import metrics
 from shipsight.core.errors import Unreadable
 from shipsight.core.progress import Progress
-from shipsight.core.words import count, some
+from shipsight.core.words import some
 from shipsight.data.examples import Dataset
 from shipsight.data.labels import label_key
 from shipsight.data.splits import outside_groups_of
-from shipsight.evaluation.labelled_set import LabelledSet
+from shipsight.evaluation.labelled_set import LabelledSet, note_on_training_photos
 from shipsight.evaluation.results import ClassResult, Evaluation, UntaughtClass
 from shipsight.inference.predict import answers
 from shipsight.model.model import Model
@@ -90,15 +90,12 @@ def summarise(scored: Scored) -> Evaluation:
         _add_figures(result, labels[counted], outcomes[counted], scored.groups[counted])
         if absent := sorted(set(classes) - set(names[counted])):
             result.notes.append(f"No photo of {some(absent)} is counted; the macro figures cover the other classes.")
-    if result.on_training_photos:
-        result.notes.append(
-            "The model was trained on all of these photos, or on their copies or groups, so the figures say nothing "
-            "of new ones. Evaluate it on other photos."
-        )
-    elif result.left_out:
+    if result.left_out:
         result.macro_accuracy_on_new_photos = result.macro_accuracy
+    result.notes += note_on_training_photos(result.left_out, result.on_training_photos)
+    if any(example.box for example in dataset.examples):
         result.notes.append(
-            f"Left out {count(result.left_out, 'photo')} that the model was trained on, or their copies or groups."
+            "The model was handed each box, so this measures only naming. `evaluate --detect` measures finding too."
         )
     return result
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from shipsight.core.boxes import overlaps
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
 from shipsight.core.images import Crop, load_photo
@@ -21,10 +22,13 @@ from shipsight.data.sources import Sources
 from shipsight.evaluation.labelled_set import LabelledSet, read_labelled_set
 from shipsight.export.graph import encoder_nodes, finish, trace
 from shipsight.export.results import ExportReport
+from shipsight.export.scene_graph import trace_finder
 from shipsight.inference.classification import Classification
 from shipsight.inference.predict import classifications
 from shipsight.metrics import balancing_weights
 from shipsight.model.model import Model
+from shipsight.model.onnx_file import finder_in
+from shipsight.runtime.base import Runtime
 from shipsight.runtime.devices import CPU
 from shipsight.runtime.onnx_runtime import ONNX_SIGNATURE, OnnxRuntime
 from shipsight.runtime.torch_runtime import TorchRuntime
@@ -33,6 +37,7 @@ MOST_LOSS = 0.01
 _SHAPES = [(320, 200), (800, 240), (200, 330), (1100, 700)]
 _TOLERANCE, _LEAST_INT8_OVERLAP = 0.02, 0.8
 _DRAWINGS_FOR_INT8, _RANGE_PHOTOS = 32, 64
+_DISAGREES = "the exported graph disagrees with the original, so it was not written"
 _NO_PHOTOS = LabelledSet(Dataset(), [], Grouping([], np.zeros(0, int), np.zeros(0, int)))
 
 
@@ -54,10 +59,14 @@ def export(
 
     progress.say("Tracing the network.")
     traced = trace(exact.network)
-    content = finish(traced, model)
-    exported = replace(model, runtime=OnnxRuntime(content))
+    finder = deepcopy(model.finder_network).cpu() if model.finder else None
+    traced_finder = trace_finder(finder, model.metadata) if finder else None
+    content = finish(traced, traced_finder, model)
+    exported = replace(model, runtime=(runtime := OnnxRuntime(content)))
     probes = _drawings(len(_SHAPES)) + photos[: len(_SHAPES)]
     _check_same(run(exact, probes, "Checking")[0], run(exported, probes, "Checking")[0])
+    if finder:
+        _check_same_boxes(TorchRuntime(finder, CPU), finder_in(runtime), probes)
 
     crops = photos or _drawings(_DRAWINGS_FOR_INT8 if int8 else len(_SHAPES))
     original, original_rate = run(model, crops, "Running the original")
@@ -67,10 +76,10 @@ def export(
         spread, side = photos[:: max(1, len(photos) // _RANGE_PHOTOS)], model.metadata.preprocessing.working_side
         pictures = (load_photo(*crop, side).pixels for crop in spread) if photos else None
         traced = quantised(traced, encoder_nodes(traced, exact.network), pictures)
-        exported = replace(model, runtime=OnnxRuntime(finish(traced, model)))
+        exported = replace(model, runtime=OnnxRuntime(finish(traced, None, model)))
     changed, rate = run(exported, crops, "Running the export")
     if int8:
-        content = finish(traced, model, *corrections(original, changed))
+        content = finish(traced, traced_finder, model, *corrections(original, changed))
 
     before, after = (np.array([item.probabilities for item in part]) for part in (original, changed))
     # Any fair copy of a model names its training photos rightly, so they set ranges but can't judge it.
@@ -96,8 +105,8 @@ def export(
             raise ShipsightError(
                 f"quantising lowers macro accuracy from {was:.1%} to {now:.1%}, over a point; export without --int8"
             )
-    overlaps = np.minimum(before, after).sum(1)
-    if int8 and overlaps[judges if judges.any() else ~judges].mean() < _LEAST_INT8_OVERLAP:
+    shared = np.minimum(before, after).sum(1)
+    if int8 and shared[judges if judges.any() else ~judges].mean() < _LEAST_INT8_OVERLAP:
         raise ShipsightError("the quantised model disagrees with the original; export without --int8")
     write_whole(path, content)
     return report
@@ -116,4 +125,16 @@ def _check_same(original: list[Classification], exported: list[Classification]) 
             (old.unknown_score / 10, new.unknown_score / 10),
         ]
         if not all(np.allclose(first, second, atol=_TOLERANCE, rtol=_TOLERANCE) for first, second in pairs):
-            raise ShipsightError("the exported graph disagrees with the original, so it was not written")
+            raise ShipsightError(_DISAGREES)
+
+
+def _check_same_boxes(original: Runtime, exported: Runtime, probes: list[Crop]) -> None:
+    """Rounding can tip which of two near boxes is kept, so most of the surest must agree, but not all."""
+    agreed = []
+    for pixels in (load_photo(*crop).pixels for crop in probes):
+        (old,), (new,) = original.run([pixels]), exported.run([pixels])
+        if old["scores"][0] > 0.2:
+            alike = (overlaps(old["boxes"][0], new["boxes"]) > 0.8) & (abs(new["scores"] - old["scores"][0]) < 0.05)
+            agreed.append(alike.any())
+    if 2 * sum(agreed) < len(agreed):
+        raise ShipsightError(_DISAGREES)

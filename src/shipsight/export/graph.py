@@ -8,6 +8,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+from shipsight.export.scene_graph import scene_graph
 from shipsight.model.calibrated_network import CalibratedNetwork
 from shipsight.model.model import Model
 from shipsight.model.onnx_file import properties_of
@@ -23,16 +24,22 @@ class _OnePicture(nn.Module):
         self.model = model
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        logits, _, score, reason, box = self.model([image])
-        size = size_of(image.permute(2, 0, 1).float()).repeat(2)
-        return logits[0], score[0], reason[0], *([] if box is None else [box[0] * size])
+        return tuple(self.outputs(image).values())
+
+    def outputs(self, image: Tensor) -> dict[str, Tensor]:
+        logits, _, score, reason, box, plausibility = self.model([image])
+        box = None if box is None else box * size_of(image.permute(2, 0, 1).float()).repeat(2)
+        batches = {"logits": logits, "raw_unknown_score": score, "reason": reason, "box": box}
+        return {
+            name: batch[0] for name, batch in (batches | {"plausibility": plausibility}).items() if batch is not None
+        }
 
 
 def trace(model: CalibratedNetwork) -> Any:
     """The network, up to its logits. `model` must be on the CPU, in float32."""
     example = torch.zeros(200, 320, 3, dtype=torch.uint8)
     with torch.no_grad():
-        outputs = ["logits", "raw_unknown_score", "reason", "box"][: len(_OnePicture(model)(example))]
+        outputs = list(_OnePicture(model).outputs(example))
     return to_graph(_OnePicture(model), example, outputs)
 
 
@@ -40,8 +47,11 @@ def encoder_nodes(traced: Any, network: CalibratedNetwork) -> set[str]:
     return nodes_within(traced, encoders_in(_OnePicture(network)))
 
 
-def finish(traced: Any, source: Model, sharpness: float = 1, drift: float = 0) -> bytes:
-    """Adds the last steps and the metadata. `sharpness` and `drift` correct what quantising did to the calibration."""
+def finish(traced: Any, finder: Any, source: Model, sharpness: float = 1, drift: float = 0) -> bytes:
+    """Adds the last steps and the metadata, and the traced finder if there is one.
+
+    `sharpness` and `drift` correct what quantising did to the calibration.
+    """
     model = deepcopy(traced)
     graph, metadata = model.graph, source.metadata
     constants = {"sharpness": sharpness, "drift": drift, "threshold": metadata.calibration.threshold()}
@@ -60,11 +70,15 @@ def finish(traced: Any, source: Model, sharpness: float = 1, drift: float = 0) -
         ("probabilities", TensorProto.FLOAT, [len(metadata.classes)]),
         ("unknown", TensorProto.BOOL, []),
         ("unknown_score", TensorProto.FLOAT, []),
-        *[("box", TensorProto.FLOAT, [4])] * any(output.name == "box" for output in graph.output),
+        ("box", TensorProto.FLOAT, [4]),
         ("reason", TensorProto.INT64, []),
+        ("plausibility", TensorProto.FLOAT, []),
     ]
+    absent = {"box", "plausibility"} - {output.name for output in graph.output}
     del graph.output[:]
-    graph.output.extend(helper.make_tensor_value_info(*output) for output in outputs)
+    graph.output.extend(helper.make_tensor_value_info(*output) for output in outputs if output[0] not in absent)
+    if finder:
+        model = scene_graph(model, finder, metadata)
     model.producer_name = PRODUCER
     helper.set_model_props(model, properties_of(source))
     return model.SerializeToString()

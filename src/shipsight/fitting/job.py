@@ -66,3 +66,7 @@ class Job:
     out: Path | None = None  # Checkpoints and logs go beside it.
     leftovers: list[Path] = field(default_factory=list)  # to delete once the model is safely written
     score_all: bool = False  # Every photo needs a left-out score, however many there are.
+
+    @property
+    def log(self) -> Path | None:
+        return self.out and self.out.with_name(f"{self.out.name}.metrics.jsonl")

@@ -34,14 +34,15 @@ class Weights:
 
 
 class Pretrained(Weights):
-    def __init__(self, local: Path | None) -> None:
-        self._local = local / _FILE if local and local.is_dir() else local
+    def __init__(self, local: Path | None, option: str = "--weights FILE") -> None:
+        """`option` is how the user would pass their own copy."""
+        self._local, self._option = local / _FILE if local and local.is_dir() else local, option
 
     def fill_backbone(self, backbone: Any) -> None:
         name, repository = backbone.pretrained_cfg["architecture"], backbone.pretrained_cfg.get("hf_hub_id")
         if not (self._local or repository):
             raise ShipsightError(f"{name} has no published weights; pass --weights FILE or --set pretrained=false")
-        self.fill(backbone, self._local or fetch(repository, [_FILE], "--weights FILE") / _FILE, name)
+        self.fill(backbone, self._local or fetch(repository, [_FILE], self._option) / _FILE, name)
 
     def fill_siglip(self, tower: nn.Module, folder: Path | None) -> None:
         self.fill(tower, siglip.find(folder) / _FILE, "SigLIP 2", "vision_model.", siglip.in_timm_layout)

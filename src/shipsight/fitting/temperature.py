@@ -16,6 +16,8 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> tuple[float, floa
     """
     scores = scores.astype(np.float64)
     photos, classes = scores.shape
+    if classes == 1:
+        return 1, 0
     error = 1 / (photos + 2)
     targets = np.full(scores.shape, error / (classes - 1))
     targets[np.arange(photos), labels] = 1 - error

@@ -24,10 +24,17 @@ class Prediction(BaseModel):
     unknown_reason: UnknownReason | None = None
 
 
-class Scene(Prediction):
-    """Every detected vessel, the main one first. The other keys are its own, or the whole photo's if there is none."""
+class Vessel(Prediction):
+    """A target that was found. One that is too small to name has no label, and a confidence of 0."""
 
-    vessels: list[Prediction]
+    label: str | None  # type: ignore[assignment]
+    detection_score: float
+
+
+class Scene(Vessel):
+    """Every target, the main one first. The other keys are its own. With none, there is no label and no box."""
+
+    vessels: list[Vessel]
 
 
 Answer = Prediction | Unreadable

@@ -8,7 +8,8 @@ _UNKNOWN_WORTH, _POOR_VIEW_SHARE = 0.5, 0.25
 
 def uncertainty(answer: Prediction) -> float:
     """A close call teaches most, and so does a photo unlike any that was taught. A poor view teaches little."""
-    margin = answer.top[0].confidence - answer.top[1].confidence
+    best, second, *_ = [item.confidence for item in answer.top] + [0, 0]
+    margin = best - second if answer.top else 1
     return (
         _POOR_VIEW_SHARE * (1 - margin)
         if answer.unknown_reason in POOR_VIEWS

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from torch import nn
 
+from shipsight.core.words import count, duration
 from shipsight.fitting.gradient.stages import Stage
 from shipsight.fitting.held_out import HeldOutOutputs
 from shipsight.fitting.job import Job
@@ -50,10 +51,19 @@ def gradient_method(
 
     def fit(network: Classifier, settings: Settings, job: Job) -> HeldOutOutputs:
         # Predicting shouldn't wait for accelerate to import.
+        from shipsight.fitting.gradient.classifier_plan import ClassifierPlan
+        from shipsight.fitting.gradient.eta import seconds_remaining
         from shipsight.fitting.gradient.loop import Trainer
-        from shipsight.fitting.gradient.plan import Plan
 
-        return Trainer(Plan(network, settings, job, stages(network, settings, job))).run()
+        plan = ClassifierPlan(network, settings, job, stages(network, settings, job))
+        trainer = Trainer(plan)
+        if job.progress.visible:
+            size, expected = "×".join(map(str, network.size)), seconds_remaining(plan, trainer.state.position)
+            job.progress.say(
+                f"Validating on {count(len(plan.val), 'photo')}, at {size}. Expect about {duration(expected)}."
+            )
+        trainer.run()
+        return plan.held_out_outputs()
 
     return Method(name, summary, config, network, fit)
 

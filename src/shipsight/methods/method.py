@@ -27,11 +27,15 @@ class Method(Generic[Settings, Net]):
     fit: Callable[[Net, Settings, Job], HeldOutOutputs]
 
     def configure(self, settings: Mapping[str, Any]) -> Settings:
-        for key in settings.keys() - self.config.model_fields.keys():
-            close = get_close_matches(key, self.config.model_fields, 1)
-            hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(self.config.model_fields)}"
-            raise ShipsightError(f"{self.name} has no setting '{key}'; {hint}")
-        try:
-            return self.config.model_validate(dict(settings))
-        except ValidationError as error:
-            raise ShipsightError(f"bad setting for {self.name}: {first_invalid(error)}") from None
+        return configured(self.name, self.config, settings)
+
+
+def configured(name: str, config: type[Settings], settings: Mapping[str, Any]) -> Settings:
+    for key in settings.keys() - config.model_fields.keys():
+        close = get_close_matches(key, config.model_fields, 1)
+        hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(config.model_fields)}"
+        raise ShipsightError(f"{name} has no setting '{key}'; {hint}")
+    try:
+        return config.model_validate(dict(settings))
+    except ValidationError as error:
+        raise ShipsightError(f"bad setting for {name}: {first_invalid(error)}") from None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from shipsight.model.calibration import UNJUDGED_SCORE, UNKNOWN_REASONS, Calibration, Scale
+from shipsight.nn.judge import Judge
 from shipsight.nn.networks.base import Network, Output
 from shipsight.nn.novelty import Novelty, Unexplained
 from shipsight.nn.quality import view_quality
@@ -23,6 +24,7 @@ class CalibratedOutput(NamedTuple):
     unknown_score: Tensor  # batch
     reason: Tensor  # batch: the place in UNKNOWN_REASONS of what to blame, should the score pass the threshold
     relative_box: Tensor | None  # batch × 4, in fractions of the picture
+    plausibility: Tensor | None  # batch: the judge's factor on a detection score
 
 
 def unknown_score(
@@ -45,11 +47,14 @@ def _shortfall(values: Tensor, usual: float) -> Tensor:
 
 
 class CalibratedNetwork(nn.Module):
-    def __init__(self, network: Network, novelty: Novelty, calibration: Calibration) -> None:
+    def __init__(
+        self, network: Network, novelty: Novelty, calibration: Calibration, judge: Judge | None = None
+    ) -> None:
         super().__init__()
         self.network = network
         self.novelty = novelty
         self.calibration = calibration
+        self.judge = judge
 
     def forward(self, images: list[Tensor]) -> CalibratedOutput:
         return self._calibrated(images, self.network(images))
@@ -84,4 +89,6 @@ class CalibratedNetwork(nn.Module):
             reason = reason.masked_fill(applies, UNKNOWN_REASONS.index(name))
         legibility = (view.side / max(usual.least_side, 1)).clamp(max=1)
         logits = output.logits / calibration.temperature * legibility[:, None]
-        return CalibratedOutput(logits, logits.softmax(1), score + UNJUDGED_SCORE * (blank | tiny), reason, output.box)
+        score = score + UNJUDGED_SCORE * (blank | tiny)
+        plausibility = self.judge(self.novelty.directions(output.embedding)) if self.judge else None
+        return CalibratedOutput(logits, logits.softmax(1), score, reason, output.box, plausibility)

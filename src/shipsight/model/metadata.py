@@ -10,7 +10,7 @@ from shipsight.core.errors import ShipsightError, first_invalid
 from shipsight.model.calibration import Calibration, FiniteRecord
 from shipsight.model.report import TrainingReport
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 METADATA_KEY = "shipsight"
 # How a model file's JSON header begins.
 MODEL_SIGNATURE = b'{"__metadata__":{"shipsight":'
@@ -30,6 +30,13 @@ class Framing(FiniteRecord):
 
     aspect: float = Field(ge=0.02, le=50)  # the usual width over height
     fill: tuple[Share, Share]  # the usual range of the share of the width or height that the subject spans
+    margin: float | None = Field(None, ge=0, le=1)  # If they were cut from boxes, this share of a side was kept around.
+
+
+class FinderRecord(FiniteRecord):
+    settings: dict[str, Any]
+    min_score: float = Field(gt=0, lt=1)
+    finds: list[str]  # the classes whose boxes taught it
 
 
 class Metadata(FiniteRecord):
@@ -37,11 +44,12 @@ class Metadata(FiniteRecord):
     method: str
     settings: dict[str, Any]
     seed: int
-    classes: list[str] = Field(min_length=2)
+    classes: list[str] = Field(min_length=1)
     preprocessing: Preprocessing
     calibration: Calibration
     training: TrainingReport
     framing: Framing = Framing(aspect=1.5, fill=(0.6, 0.85))
+    finder: FinderRecord | None = None
 
     def stored(self) -> str:
         return self.model_dump_json(exclude={"training": {"seconds", "notes", "unreadable"}})

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from shipsight.model.metadata import FORMAT_VERSION
-
 # By method, the start of each name up to format version 2, and what it is now. The tuned methods' never changed.
 _RENAMED = {
     "zoom-bilinear": {
@@ -27,7 +25,7 @@ _ADDED_AS_ONE = {"zoom-bilinear": ["network.poolings.0.scale"], "mobile": ["netw
 
 
 def migrate(tensors: dict[str, Tensor], method: str, version: int) -> dict[str, Tensor]:
-    if version >= FORMAT_VERSION:
+    if version >= 3:
         return tensors
     renamed = _RENAMED.get(method, {}) | {"novelty.gist": "novelty.generic"}
 

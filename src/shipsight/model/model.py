@@ -1,7 +1,7 @@
 """A trained model, whichever file it came from."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from shipsight.core.errors import ShipsightError
 from shipsight.model.metadata import Metadata
@@ -10,6 +10,7 @@ from shipsight.runtime.base import Runtime
 
 if TYPE_CHECKING:
     from shipsight.model.calibrated_network import CalibratedNetwork
+    from shipsight.nn.networks.finder import FinderNetwork
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Model:
     metadata: Metadata
     runtime: Runtime
     training_photos: TrainingPhotos
+    finder: Runtime | None = None  # It gives `boxes`, in fractions, and `scores`.
 
     @property
     def classes(self) -> list[str]:
@@ -24,6 +26,21 @@ class Model:
 
     @property
     def network(self) -> "CalibratedNetwork":
-        if not hasattr(self.runtime, "network"):
-            raise ShipsightError("this needs the original model file, not its ONNX export")
-        return self.runtime.network
+        return _network_of(self.runtime)
+
+    @property
+    def finder_network(self) -> "FinderNetwork":
+        return _network_of(self.finder)
+
+    def described(self, **changes: object) -> "Model":
+        """The same, with other metadata."""
+        return replace(self, metadata=self.metadata.model_copy(update=changes))
+
+    def reporting(self, **changes: object) -> "Model":
+        return self.described(training=self.metadata.training.model_copy(update=changes))
+
+
+def _network_of(runtime: Any) -> Any:
+    if not hasattr(runtime, "network"):
+        raise ShipsightError("this needs the original model file, not its ONNX export")
+    return runtime.network

@@ -12,22 +12,29 @@ from shipsight.core.errors import ShipsightError
 from shipsight.core.outputs import check_destination, write_whole
 from shipsight.fitting.pretrained import Weights
 from shipsight.methods import method_named
+from shipsight.methods.finder.settings import FinderConfig, finder_network
 from shipsight.model.calibrated_network import CalibratedNetwork
-from shipsight.model.metadata import FORMAT_VERSION, METADATA_KEY, MODEL_SIGNATURE, Metadata
+from shipsight.model.metadata import FORMAT_VERSION, METADATA_KEY, MODEL_SIGNATURE, FinderRecord, Metadata
 from shipsight.model.migration import migrate
 from shipsight.model.model import Model
 from shipsight.model.training_photos import TrainingPhotos
+from shipsight.nn.folding import fold_batch_norms
+from shipsight.nn.judge import Judge
+from shipsight.nn.networks.finder import FinderNetwork
 from shipsight.nn.novelty import Novelty
 from shipsight.runtime.devices import choose_device
 from shipsight.runtime.torch_runtime import TorchRuntime
 
 # The stored name of each part of `TrainingPhotos`.
 _PHOTO_KEYS = {"sketches": "seen", "radii": "seen_radii", "remembered": "remembered"}
+_FINDER = "finder."
 
 
 def write_model(path: Path, model: Model) -> None:
     sketches = {key: torch.tensor(getattr(model.training_photos, part)) for part, key in _PHOTO_KEYS.items()}
-    stored = {key: tensor.cpu().contiguous() for key, tensor in (model.network.state_dict() | sketches).items()}
+    finder = model.finder_network.state_dict(prefix=_FINDER) if model.finder else {}
+    tensors = model.network.state_dict() | finder | sketches
+    stored = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
     check_destination(path, MODEL_SIGNATURE, "model")
     write_whole(path, save(stored, {METADATA_KEY: model.metadata.stored()}))
 
@@ -41,14 +48,26 @@ def read_model(path: Path, device: str) -> Model:
         parts = {part: tensors.pop(key).numpy() for part, key in _PHOTO_KEYS.items() if key in tensors}
         photos = TrainingPhotos.stored(parts["sketches"], parts.get("radii"), parts.get("remembered", np.empty(0, "f")))
         novelty = Novelty(*(tensors[f"novelty.{part}"] for part in ("centre", "memory", "inverse", "generic", "basis")))
+        finder = _take_finder(metadata.finder, tensors) if metadata.finder else None
+        judge = Judge(len(novelty.centre)) if "judge.linear.bias" in tensors else None
         network = CalibratedNetwork(
-            method.network(config, len(metadata.classes), Weights()), novelty, metadata.calibration
+            method.network(config, len(metadata.classes), Weights()), novelty, metadata.calibration, judge
         )
         network.load_state_dict(tensors)
-    except (KeyError, RuntimeError, ValueError):
+    except (KeyError, RuntimeError, ValueError, AssertionError):
         raise ShipsightError(f"{path} is damaged: its weights don't match its metadata") from None
     metadata = metadata.model_copy(update={"format_version": FORMAT_VERSION})
-    return Model(metadata, TorchRuntime(network, choose_device(device)), photos)
+    place = choose_device(device)
+    return Model(metadata, TorchRuntime(network, place), photos, TorchRuntime(finder, place) if finder else None)
+
+
+def _take_finder(record: FinderRecord, tensors: dict[str, Tensor]) -> FinderNetwork:
+    finder = finder_network(FinderConfig.model_validate(record.settings), Weights())
+    fold_batch_norms(finder)
+    finder.load_state_dict(
+        {key.removeprefix(_FINDER): tensors.pop(key) for key in list(tensors) if key.startswith(_FINDER)}
+    )
+    return finder
 
 
 def _read(path: Path) -> tuple[Metadata, dict[str, Tensor]]:

@@ -14,6 +14,8 @@ from shipsight.model.training_photos import TrainingPhotos
 from shipsight.runtime.onnx_runtime import OnnxRuntime
 
 _SKETCHES_KEY, _RADII_KEY = "shipsight.seen", "shipsight.seen_radii"
+# The `task` of a graph that has a finder.
+NAME, FIND, FIND_AND_NAME = range(3)
 
 
 def properties_of(model: Model) -> dict[str, str]:
@@ -40,7 +42,12 @@ def read_onnx(path: Path, device: str) -> Model:
         raise ShipsightError(f"{path} has damaged metadata") from None
     if next(iter(runtime.outputs.values())).shape != [len(metadata.classes)]:
         raise ShipsightError(f"{path} is damaged: its graph doesn't match its metadata")
-    return Model(metadata, runtime, photos)
+    return Model(metadata, runtime, photos, finder_in(runtime) if metadata.finder else None)
+
+
+def finder_in(runtime: OnnxRuntime) -> OnnxRuntime:
+    given: dict[str, np.ndarray] = {"task": np.array(FIND, np.int64), "min_score": np.array(0, np.float32)}
+    return runtime.variant(given, {"relative_boxes": "boxes", "detection_scores": "scores"})
 
 
 def _packed(values: np.ndarray) -> str:

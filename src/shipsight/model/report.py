@@ -16,6 +16,23 @@ class ClassEstimate(BaseModel):
     confused_with: str | None = None
 
 
+class Recall(BaseModel):
+    name: str  # a class, or a range of sizes
+    targets: int
+    found: float
+    interval: Interval
+
+
+class Finding(BaseModel):
+    """How well targets are found, whatever they are called. A box must overlap its target by half."""
+
+    photos: int
+    min_score: float
+    recall: Recall
+    by_size: list[Recall]
+    false_alarms_a_photo: float
+
+
 class TrainingReport(BaseModel):
     method: str
     photos: int
@@ -25,6 +42,8 @@ class TrainingReport(BaseModel):
     calibrated: bool = True
     basis: str
     per_class: list[ClassEstimate]
+    finding: Finding | None = None  # on photos that the finder was not taught with
+    finding_basis: str | None = None  # None if there is no finder
     # What follows describes one run and names the user's files, so it is not stored in the model.
     seconds: float = 0
     notes: list[str] = []

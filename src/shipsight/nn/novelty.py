@@ -53,15 +53,17 @@ class Novelty(nn.Module):
 
     def similarity(self, embeddings: Tensor) -> Tensor:
         """The cosine with each remembered photo."""
+        return self.directions(embeddings) @ self.memory.T
+
+    def directions(self, embeddings: Tensor) -> Tensor:
         # A file of format version 1 may remember only the first part of today's embedding.
-        return F.normalize(embeddings[:, : self.centre.shape[0]].float() - self.centre, dim=1) @ self.memory.T
+        return F.normalize(embeddings[:, : self.centre.shape[0]].float() - self.centre, dim=1)
 
     def without_own_group(
         self, embeddings: Tensor, groups: np.ndarray, remembered: Tensor, remembered_groups: np.ndarray
     ) -> Unexplained:
         """The same, had no photo of each embedding's group been among the `remembered` embeddings."""
-        directions = F.normalize(embeddings.float() - self.centre, dim=1)
-        variance = _variance_without_own_group(directions, groups, self.memory, remembered_groups)
+        variance = _variance_without_own_group(self.directions(embeddings), groups, self.memory, remembered_groups)
         features, known = ((part.float() - self.centre)[:, self.generic] for part in (embeddings, remembered))
         spread = _spread(known)
         residual = _variance_without_own_group(features / spread, groups, known / spread, remembered_groups)

@@ -1,5 +1,6 @@
 """Runs an ONNX graph, without torch. Each call keeps to one core, and the batcher runs several side by side."""
 
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,18 @@ class OnnxRuntime(Runtime):
             {item.name: item for item in listed} for listed in (self._session.get_inputs(), self._session.get_outputs())
         )
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self._given: dict[str, np.ndarray] = {}
+        self._names = {name: name for name in self.outputs}
 
     def run(self, pictures: list[np.ndarray]) -> list[Arrays]:
-        return [dict(zip(self.outputs, self._session.run(None, {"image": pixels}), strict=True)) for pixels in pictures]
+        results = (self._session.run(list(self._names), {"image": pixels} | self._given) for pixels in pictures)
+        return [dict(zip(self._names.values(), arrays, strict=True)) for arrays in results]
+
+    def variant(self, given: dict[str, np.ndarray], names: dict[str, str]) -> "OnnxRuntime":
+        """The same graph, with values for its optional inputs, and only some outputs, under other names."""
+        other = copy(self)
+        other._given, other._names = given, names
+        return other
 
 
 def _open_session(source: Path | bytes) -> Any:

@@ -1,27 +1,34 @@
-"""The service: one prediction a request, on one thread for each core."""
+"""The service: predictions on one thread for each core."""
 
 import asyncio
 import socket
+import threading
+from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request, UploadFile
+from fastapi import FastAPI, HTTPException, Request, UploadFile
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from shipsight.core.errors import ImageError, ShipsightError, Unreadable, first_line
 from shipsight.core.files import StrPath
 from shipsight.core.images import Crop
 from shipsight.core.progress import Progress
+from shipsight.detection.detector import Detector, read_region
+from shipsight.detection.own import detector_for
 from shipsight.explanation.explain import explain
 from shipsight.explanation.page import photo_and_saliency
-from shipsight.inference.answers import Prediction
+from shipsight.inference.answers import Prediction, Scene
 from shipsight.inference.predict import answers
+from shipsight.inference.scene_files import marked
+from shipsight.inference.scenes import Search, Searched
 from shipsight.recognizer import Recognizer
 from shipsight.reports.pages import render
 from shipsight.reports.pictures import data_address
 from shipsight.server.guard import MAX_UPLOAD_BYTES, Guard, is_loopback
 
+MAX_FILES = 64
 _LEAST_TOKEN = 16
 
 
@@ -32,10 +39,20 @@ class Served(Prediction):
     map: str | None = None
 
 
+class ServedScene(Scene):
+    """With `?explain=true`, also the photo with its boxes."""
+
+    photo: str | None = None
+
+
+Reply = ServedScene | Served | Unreadable
+
+
 def make_app(
     model: Recognizer,
     *,
     token: str | None = None,
+    detector: StrPath | None = None,
     review: StrPath | None = None,
     labels: StrPath | None = None,
     progress: bool = False,
@@ -43,8 +60,10 @@ def make_app(
     # FastAPI's own documentation pages load scripts from the internet.
     app = FastAPI(title="shipsight", docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token)
-    workers = model.model.runtime.batcher.workers()
-    page = render("service", review=bool(review), most_bytes=MAX_UPLOAD_BYTES)
+    workers, loading = model.model.runtime.batcher.workers(), threading.Lock()
+    page = render(
+        "service", review=bool(review), finds=bool(model.model.finder or detector), most_bytes=MAX_UPLOAD_BYTES
+    )
     if review:
         from shipsight.server.review import review_routes
 
@@ -52,14 +71,37 @@ def make_app(
             review_routes(model.model, Path(review), Path(labels) if labels else None, Progress(progress))
         )
 
-    def answer(file: BinaryIO, name: str | None, explained: bool) -> Served:
-        (made,) = (explain if explained else answers)(model.model, [Crop(file)])
+    @cache
+    def loaded_detector() -> Detector:
+        return detector_for(model.model, detector, Progress(progress))
+
+    def search(min_score: float | None, region: str | None) -> Search:
+        try:
+            with loading:  # A general detector is fetched and converted only if somebody asks for it.
+                finder = loaded_detector()
+        except ImportError as error:
+            raise ShipsightError(f"this model has no finder, and the general detector needs {error.name}") from None
+        try:
+            return Search(model.model, finder, min_score, read_region(region))
+        except ShipsightError as error:
+            raise HTTPException(422, str(error)) from None
+
+    def answer(file: UploadFile, explained: bool, searching: Search | None) -> Reply:
+        crops, name = [Crop(file.file)], {"path": file.filename}
+        (made,) = searching.over(crops) if searching else (explain if explained else answers)(model.model, crops)
         if isinstance(made, Unreadable):
-            raise ImageError(made.error)
+            return made.model_copy(update=name)
+        if isinstance(made, Searched):
+            vessels = {"vessels": [vessel.model_copy(update=name) for vessel in made.scene.vessels]}
+            picture = {"photo": data_address(marked(made, 1120))} if explained else {}
+            return ServedScene(**dict(made.scene) | name | vessels | picture)
         if isinstance(made, Prediction):
-            return Served(**dict(made) | {"path": name})
+            return Served(**dict(made) | name)
         boxed, saliency = map(data_address, photo_and_saliency(made, 560))
-        return Served(**dict(made.prediction) | {"path": name}, photo=boxed, map=saliency)
+        return Served(**dict(made.prediction) | name, photo=boxed, map=saliency)
+
+    if detector:
+        loaded_detector()
 
     refusals: dict[int | str, Any] = {
         401: {"description": "The token is missing or wrong"},
@@ -68,9 +110,27 @@ def make_app(
     }
 
     @app.post("/predict", response_model_exclude_unset=True, responses=refusals)
-    async def predict(file: UploadFile, explain: bool = False) -> Served:
-        """Names the vessel in a photo. One that can't be read gets 422, with the cause."""
-        return await asyncio.wrap_future(workers.submit(answer, file.file, file.filename, explain))
+    async def predict(
+        file: list[UploadFile],
+        explain: bool = False,
+        detect: bool = False,
+        min_score: float | None = None,
+        region: str | None = None,
+    ) -> Reply | list[Reply]:
+        """Names the vessel in a photo, or with `detect` finds and names every target. Several files give a list.
+
+        A lone file that can't be read gets 422, with the cause.
+        """
+        if len(file) > MAX_FILES:
+            raise HTTPException(413, f"a request may hold up to {MAX_FILES} files")
+        wanted = detect or min_score is not None or region is not None
+        searching = await asyncio.to_thread(search, min_score, region) if wanted else None
+        replies = await asyncio.gather(
+            *(asyncio.wrap_future(workers.submit(answer, item, explain, searching)) for item in file)
+        )
+        if len(replies) == 1 and isinstance(replies[0], Unreadable):
+            raise ImageError(replies[0].error)
+        return replies if replies[1:] else replies[0]
 
     @app.get("/classes", responses={401: refusals[401]})
     async def classes() -> list[str]:

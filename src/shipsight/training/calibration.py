@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shipsight.data.splits import balanced_sample
+from shipsight.core.boxes import WHOLE_FRAME, as_boxes
+from shipsight.data.splits import balanced_sample, members_of
 from shipsight.fitting.held_out import HeldOutOutputs
 from shipsight.fitting.job import Sample, bursts_of, labels_of
 from shipsight.fitting.temperature import fit_temperature
@@ -23,7 +24,7 @@ from shipsight.training.estimate import fairly_scored
 _STORED_SCORES = 999
 BLANK_LEVELS = 12
 # Shrunk to this many pixels, photos lose a quarter of their accuracy, and below it they soon lose half.
-LEAST_SIDE = 40
+LEAST_SIDE, _LEAST_EVER = 40, 16
 _VIEW_PHOTOS, _VIEW_SIDE = 48, 256
 
 
@@ -79,7 +80,17 @@ def _usual_view(train: list[Sample]) -> UsualView:
     views = TorchBatcher(CPU).map(few, lambda sample: sample.pixels(_VIEW_SIDE), lambda one: [view_quality(one)])
     _, side, contrast, sharpness = (float(torch.cat(values).median()) for values in zip(*views, strict=True))
     # A model that was taught with small pictures can be asked about them.
-    return UsualView(least_side=min(LEAST_SIDE, side / 2), contrast=contrast, sharpness=sharpness)
+    return UsualView(least_side=min(LEAST_SIDE, side / 2, _least_boxed(train)), contrast=contrast, sharpness=sharpness)
+
+
+def _least_boxed(train: list[Sample]) -> float:
+    """Among boxes, one class may be small, such as buoys, and the others large."""
+    boxed = [sample for sample in train if sample.example.box]
+    if not boxed:
+        return np.inf
+    boxes = as_boxes(sample.example.box or WHOLE_FRAME for sample in boxed)
+    sides = (boxes[:, 2:] - boxes[:, :2]).max(1)
+    return max(_LEAST_EVER, min(np.quantile(sides[own], 0.1) for own in members_of(labels_of(boxed))))
 
 
 def _scale(values: Tensor) -> Scale:

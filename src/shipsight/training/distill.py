@@ -25,7 +25,8 @@ from shipsight.methods.default.mobile import MOBILE
 from shipsight.model.model import Model
 from shipsight.nn.locate import opened_out
 from shipsight.recognizer import Recognizer
-from shipsight.training.footage import is_footage, unlabelled_examples
+from shipsight.training.finder import with_finder_of
+from shipsight.training.footage import is_footage, photos_and_videos, unlabelled_examples
 from shipsight.training.run import Run
 from shipsight.training.samples import Samples, samples_from
 
@@ -37,6 +38,7 @@ def distill(
     *,
     unlabelled: StrPath | Sequence[StrPath] = (),
     settings: Mapping[str, Any] | None = None,
+    finder: bool = True,
     detector: StrPath | None = None,
     seed: int = 0,
     images: StrPath | None = None,
@@ -46,10 +48,11 @@ def distill(
 ) -> Recognizer:
     """A video or a plain folder of photos in `data` counts as unlabelled, as does all of `unlabelled`."""
     run = Run(MOBILE, settings or {}, out, seed, teacher.metadata.calibration.unknown_rate, weights, device, progress)
+    if finder and teacher.model.finder and not hasattr(teacher.model.finder, "network"):
+        raise ShipsightError("an export can't hand on its finder; give the original model file, or add --no-finder")
     labelled = [path for path in as_paths(data) if not is_footage(path)]
     footage = [path for path in as_paths(data) if path not in labelled] + as_paths(unlabelled)
-    if missing := [path for path in footage if not path.exists()]:
-        raise ShipsightError(f"{missing[0]}: no such file or folder")
+    photos_and_videos(footage)  # A missing one is refused before any work.
     dataset = read_sources(labelled, images, teacher.classes) if labelled else Dataset()
     listed = {example.path.resolve() for example in dataset.examples}
     if strange := sorted({example.label for example in dataset.examples} - set(teacher.classes)):
@@ -57,11 +60,11 @@ def distill(
         dataset.examples = [example for example in dataset.examples if example.label not in strange]
 
     with tempfile.TemporaryDirectory() as scratch:
-        found = unlabelled_examples(footage, teacher.metadata.framing, detector, Path(scratch), run.progress)
+        found = unlabelled_examples(footage, teacher.model, detector, Path(scratch), run.progress)
         dataset.examples += {item.path.resolve(): item for item in found if item.path.resolve() not in listed}.values()
         outputs, pseudo_labelled = _ask(teacher.model, dataset, run.progress)
         samples = samples_from(dataset, fingerprint_all(dataset, run.progress), teacher.classes)
-        if len({sample.label for sample in samples.train}) < 2:
+        if len({sample.label for sample in samples.train}) < min(2, len(teacher.classes)):
             raise ShipsightError("distilling needs photos of at least two of the teacher's classes")
         taught = [
             replace(item, teacher_output=outputs[item.example], pseudo_labelled=item.example in pseudo_labelled)
@@ -69,7 +72,9 @@ def distill(
         ]
         marked = _marked_if_trained_on(teacher.model, taught + samples.val, samples)
         samples = replace(samples, train=marked[: len(taught)], val=marked[len(taught) :])
-        student, _ = run.fit(dataset, samples, teacher.metadata.framing)
+        student, student_outputs = run.fit(dataset, samples, teacher.metadata.framing)
+    if finder and teacher.model.finder:
+        student = with_finder_of(teacher.model, student, dataset, samples, student_outputs, run)
     # What the teacher was trained on has reached the student too.
     return run.finish(replace(student, training_photos=student.training_photos.joined(teacher.model.training_photos)))
 

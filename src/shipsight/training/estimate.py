@@ -35,7 +35,9 @@ def estimate(held_out: HeldOutOutputs, train: list[Sample], classes: list[str], 
         )
 
     enough = bool(fairly_scored(held_out, train).any())
-    overall, interval = _over_all_classes(labels, predicted, groups, held_out) if enough else (None, None)
+    overall, interval = (
+        _over_all_classes(labels, predicted, groups, held_out) if enough and classes[1:] else (None, None)
+    )
     return TrainingReport(
         method=method,
         photos=len(train),

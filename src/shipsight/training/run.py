@@ -53,7 +53,7 @@ class Run(Generic[Settings]):
         progress: bool = False,
     ) -> None:
         self._start = time.perf_counter()
-        self._method, self._seed, self._unknown_rate = method, seed, check_rate(unknown_rate)
+        self._method, self.seed, self._unknown_rate = method, seed, check_rate(unknown_rate)
         self.config = method.configure(settings)
         self.device, self._weights = choose_device(device), Pretrained(Path(weights) if weights else None)
         self._out = Path(out) if out is not None and is_first_process() else None
@@ -62,24 +62,24 @@ class Run(Generic[Settings]):
         if self._out:
             check_destination(self._out, MODEL_SIGNATURE, "model")
 
+    def job(self, weights: Pretrained, part: str = "") -> Job:
+        """With no samples yet. `part` keeps a second network's checkpoint and log apart from the first's."""
+        out = self._out and self._out.with_name(self._out.name + part)
+        return Job([], [], [], self.seed, self.device, weights, self.progress, out, self._leftovers)
+
     def fit(self, dataset: Dataset, samples: Samples, framing: Framing | None = None) -> tuple[Model, HeldOutOutputs]:
         for note in dataset.notes:
             self.progress.say(note)
-        job = Job(
-            samples.train,
-            samples.val,
-            samples.classes,
-            self._seed,
-            self.device,
-            self._weights,
-            self.progress,
-            self._out,
-            self._leftovers,
-            samples.score_all,
+        job = replace(
+            self.job(self._weights),
+            train=samples.train,
+            val=samples.val,
+            classes=samples.classes,
+            score_all=samples.score_all,
         )
         config = self.config.fitted_to(job)
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self._seed)
+            torch.manual_seed(self.seed)
             network = self._method.network(config, len(job.classes), self._weights)
             held_out = self._method.fit(network, config, job)
 
@@ -89,7 +89,7 @@ class Run(Generic[Settings]):
         metadata = Metadata(
             method=self._method.name,
             settings=config.model_dump(mode="json"),
-            seed=self._seed,
+            seed=self.seed,
             classes=job.classes,
             preprocessing=preprocessing_of(network),
             calibration=calibration,
@@ -99,16 +99,15 @@ class Run(Generic[Settings]):
         photos = TrainingPhotos.of(
             samples.sketches_of(job.train), bursts_of(job.train), samples.sketches_of(held_out.remembered)
         )
-        framing = framing or _framing(Model(metadata, runtime, photos), job.train, held_out.boxes)
-        return Model(metadata.model_copy(update={"framing": framing}), runtime, photos), held_out
+        model = Model(metadata, runtime, photos)
+        return model.described(framing=framing or _framing(model, job.train, held_out.boxes)), held_out
 
     def finish(self, model: Model) -> Recognizer:
         if self._out:
             write_model(self._out, model)
         for leftover in self._leftovers:
             leftover.unlink(missing_ok=True)
-        report = model.metadata.training.model_copy(update={"seconds": time.perf_counter() - self._start})
-        return Recognizer(replace(model, metadata=model.metadata.model_copy(update={"training": report})), self._out)
+        return Recognizer(model.reporting(seconds=time.perf_counter() - self._start), self._out)
 
 
 def _framing(model: Model, train: list[Sample], boxes: np.ndarray | None) -> Framing:
@@ -116,4 +115,6 @@ def _framing(model: Model, train: list[Sample], boxes: np.ndarray | None) -> Fra
     if boxes is None:
         few = [train[at].example.crop for at in balanced_sample(labels_of(train), _FRAMING_PHOTOS)]
         boxes = np.array([item.box for item in explain(model, few) if not isinstance(item, Unreadable)])
-    return usual_framing([sample.aspect for sample in train], boxes)
+    margins = [sample.example.margin for sample in train if sample.example.box]
+    margin = float(np.median(margins)) if 2 * len(margins) > len(train) else None
+    return usual_framing([sample.aspect for sample in train], boxes, margin)

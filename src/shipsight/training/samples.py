@@ -27,13 +27,14 @@ class Samples:
         return sketches_of([self.fingerprints[sample.digest] for sample in samples])
 
 
-def select_samples(dataset: Dataset, progress: Progress) -> Samples:
+def select_samples(dataset: Dataset, progress: Progress, least_classes: int = 2) -> Samples:
     """Also adds what was used and left out to the data set's notes."""
-    listed = _classes(dataset)
+    listed = _classes(dataset, least_classes)
     fingerprints = fingerprint_all(dataset, progress)
-    if lost := sorted(set(listed) - set(_classes(dataset))):
+    classes = _classes(dataset, least_classes)
+    if lost := sorted(set(listed) - set(classes)):
         dataset.notes.append(f"Left out {some(lost)}: no training photo could be read.")
-    return samples_from(dataset, fingerprints)
+    return samples_from(dataset, fingerprints, classes)
 
 
 def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: list[str] | None = None) -> Samples:
@@ -66,14 +67,14 @@ def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: lis
     return Samples(classes, samples[: len(train)], samples[len(train) :], {item.digest: item for item in fingerprints})
 
 
-def _classes(dataset: Dataset) -> list[str]:
+def _classes(dataset: Dataset, least: int = 2) -> list[str]:
     classes = sorted({example.label for example in dataset.examples if example.split in (None, "train")})
-    if len(classes) < 2:
+    if len(classes) < least:
         found = f"only one class, '{classes[0]}'" if classes else "no photos outside the validation and test splits"
         if dataset.unreadable:
             first = dataset.unreadable[0]
             found = f"{count(len(classes), 'class')} with readable photos ({first.path}: {first.error})"
-        raise ShipsightError(f"training needs at least two classes, but found {found}")
+        raise ShipsightError(f"training needs at least two classes, or boxes of one, but found {found}")
     if len(classes) > MAX_CLASSES:
         raise ShipsightError(f"{len(classes):,} classes is more than the limit of {MAX_CLASSES:,}; check the labels")
     return classes

@@ -16,7 +16,7 @@ from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.outputs import append_whole, write_whole
 from shipsight.core.text import read_text
 from shipsight.data.shared_table import SharedTable
-from shipsight.inference.answers import Prediction
+from shipsight.inference.answers import Vessel
 from shipsight.labelling.table import Proposal, ProposalTable
 from shipsight.labelling.uncertainty import uncertainty
 from shipsight.model.calibration import UnknownReason
@@ -28,7 +28,7 @@ class TrackRecord(BaseModel):
     track: int
     first_seen: float  # seconds from the start
     last_seen: float
-    label: str
+    label: str | None  # None if it was too small to name
     confidence: float
     unknown: bool
     unknown_score: float
@@ -75,7 +75,7 @@ class Records:
         self._proposals = _Backlog(table.append, self.log)
         _append_tracks(folder / "tracks.csv", [])
 
-    def add(self, track: Track, answer: Prediction) -> TrackRecord:
+    def add(self, track: Track, answer: Vessel) -> TrackRecord:
         assert track.number
         assert isinstance(track.crop, np.ndarray)
         crop = f"crops/track-{track.number:05}.jpg"
@@ -101,7 +101,7 @@ class Records:
         self._proposals.add(
             Proposal(
                 path=str(self._folder / crop),
-                proposed=answer.label,
+                proposed=answer.label or "",
                 confidence=answer.confidence,
                 unknown=answer.unknown,
                 worth=uncertainty(answer),

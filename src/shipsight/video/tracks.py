@@ -10,13 +10,11 @@ import supervision
 from trackers import BIoU, BoTSORTTracker
 
 from shipsight.core.boxes import overlaps
-from shipsight.detection.detector import Detections
+from shipsight.detection.detector import Detections, TrackingScores
 from shipsight.detection.framing import prominence
 from shipsight.inference.classification import Classification
 from shipsight.model.calibration import POOR_VIEWS, UnknownReason
 
-LEAST_SCORE = 0.3
-_SURE_SCORE, _STARTING_SCORE = 0.6, 0.9
 _HIDDEN_SECONDS, _MOORED_SECONDS = 4, 600
 _LEAST_HITS = 3
 _SAME_BERTH, _MOORING_SECONDS = 0.5, 10
@@ -35,11 +33,12 @@ class Track:
     watched_at: float = 0  # when it was last seen, on a clock that stands still while a stream is down
     hits: int = 0  # detections that were matched to it
     number: int | None = None  # given once it has been seen often enough not to be a glint
+    best_score: float = 0
     looks: int = 0
     crop: np.ndarray | None = None
     crop_quality: float = -1
     _looked_at: float = 0
-    # For the looks with each reason, the weighted sums of 1, the unknown score and the log probabilities.
+    # By reason, the looks' weighted sums of 1, the unknown score, the plausibility and the log probabilities.
     _sums: dict[UnknownReason, np.ndarray] = field(default_factory=dict)
 
     @property
@@ -54,10 +53,11 @@ class Track:
             self.berthed_at is None or self.last_seen - self.berthed_at >= _MOORING_SECONDS
         )
 
-    def move_to(self, box: np.ndarray, now: float, watched: float) -> None:
+    def move_to(self, box: np.ndarray, score: float, now: float, watched: float) -> None:
         if overlaps(self.berth, box[None])[0] <= _SAME_BERTH:
             self.berth, self.berthed_at = box, now
         self.last_seen, self.watched_at, self.box, self.hits = now, watched, box, self.hits + 1
+        self.best_score = max(self.best_score, float(score))
 
     def wants_a_look(self) -> bool:
         """Neighbouring frames say much the same, so looks get rarer, unless the view is far better than any before."""
@@ -66,7 +66,7 @@ class Track:
 
     def add_look(self, crop: np.ndarray, result: Classification) -> None:
         self.looks, self._looked_at = self.looks + 1, self.last_seen
-        look = np.r_[1, result.unknown_score, np.log(result.probabilities.clip(min=1e-12))]
+        look = np.r_[1, result.unknown_score, result.plausibility, np.log(result.probabilities.clip(min=1e-12))]
         self._sums[result.reason] = self._sums.get(result.reason, 0) + self.quality * look
         if self.quality > self.crop_quality:
             self.crop, self.crop_quality = crop, self.quality
@@ -76,20 +76,24 @@ class Track:
         # A vessel that came close is not held to how it looked as a speck.
         sums = {reason: part for reason, part in self._sums.items() if reason not in POOR_VIEWS} or self._sums
         total = np.sum(list(sums.values()), axis=0)
-        shares = np.exp(total[2:] / total[0])
-        return Classification(
-            shares / shares.sum(), total[1] / total[0], None, max(sums, key=lambda reason: sums[reason][0])
-        )
+        unknown_score, plausibility, *logarithms = total[1:] / total[0]
+        shares, reason = np.exp(logarithms), max(sums, key=lambda reason: sums[reason][0])
+        return Classification(shares / shares.sum(), unknown_score, None, reason, plausibility)
+
+    def is_credible(self, min_score: float) -> bool:
+        """Whether its best detection still counts once the judge has seen it."""
+        return self.looks > 0 and self.best_score * self.pooled().plausibility >= min_score
 
 
 class Tracks:
-    def __init__(self, rate: float, first_number: int) -> None:
+    def __init__(self, rate: float, first_number: int, scores: TrackingScores) -> None:
+        self._scores = scores
         self._interval, self._hidden = 1 / rate, max(_HIDDEN_SECONDS, 2.5 / rate)
         self._tracker = BoTSORTTracker(
             lost_track_buffer=round(30 * self._hidden),  # in thirtieths of a second
             frame_rate=rate,
-            track_activation_threshold=_STARTING_SCORE,
-            high_conf_det_threshold=_SURE_SCORE,
+            track_activation_threshold=scores.starting,
+            high_conf_det_threshold=scores.sure,
             minimum_consecutive_frames=1,
             # Between detections, a small boat moves further than its own length.
             iou=BIoU(0.5),
@@ -120,7 +124,7 @@ class Tracks:
         identities, unconfirmed = {int(place): identity for identity, place in ids.items()}, []
         for place, box in enumerate(found.boxes):
             identity = identities.get(place)
-            if place in in_view or (identity is None and found.scores[place] < _SURE_SCORE):
+            if place in in_view or (identity is None and found.scores[place] < self._scores.sure):
                 continue
             earlier = self._continued(box, list(in_view.values()), named=identity is not None)
             if identity is not None:
@@ -131,12 +135,12 @@ class Tracks:
                 in_view[place] = earlier
                 if earlier not in self._by_id.values():
                     self._by_id[next(self._own_ids)] = earlier
-            elif found.scores[place] >= _STARTING_SCORE:
+            elif found.scores[place] >= self._scores.starting:
                 unconfirmed.append(Track(now, box))
-                unconfirmed[-1].move_to(box, now, self._watched)
+                unconfirmed[-1].move_to(box, found.scores[place], now, self._watched)
         self._unconfirmed = unconfirmed
         for place, track in in_view.items():
-            track.move_to(found.boxes[place], now, self._watched)
+            track.move_to(found.boxes[place], found.scores[place], now, self._watched)
             if track.number is None and track.hits >= _LEAST_HITS:
                 track.number, self._next_number = self._next_number, self._next_number + 1
         return sorted(zip(in_view.values(), in_view, strict=True), key=lambda item: -prominence(item[0].box[None])[0])
@@ -148,7 +152,8 @@ class Tracks:
             )
 
         taken = [self._by_id.pop(identity) for identity, track in list(self._by_id.items()) if finished(track)]
-        return sorted((track for track in taken if track.number and track.looks), key=lambda track: track.number or 0)
+        counted = (track for track in taken if track.number and track.is_credible(self._scores.starting))
+        return sorted(counted, key=lambda track: track.number or 0)
 
     @property
     def _spacing(self) -> float:

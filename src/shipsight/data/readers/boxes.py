@@ -48,6 +48,7 @@ class Drawn:
     split: Split | None = None
     group: str | None = None
     in_fractions: bool = False
+    listed: bool = True
 
     @property
     def boxes(self) -> list[Box]:
@@ -58,7 +59,7 @@ class Drawn:
 
     def moved(self, move: Callable[[Box], Box]) -> AnnotatedImage:
         objects = tuple(LabelledBox(item.label, move(item.box)) for item in self.objects)
-        return AnnotatedImage(self.path, objects, tuple(map(move, self.crowds)), self.split, self.group)
+        return AnnotatedImage(self.path, objects, tuple(map(move, self.crowds)), self.split, self.group, self.listed)
 
 
 def add_boxes(listing: Listing, drawn: list[Drawn], form: str, by_label_studio: bool = False) -> Listing:
@@ -136,13 +137,15 @@ def _summary(listing: Listing, form: str) -> str:
         if number
     ]
     note = f"{count(sum(crops), form + ' box')} on {count(sum(map(bool, crops)), 'photo')}"
-    return f"{note}; left out {' and '.join(left_out)}." if left_out else f"{note}."
+    return f"{note}; naming leaves out {' and '.join(left_out)}." if left_out else f"{note}."
 
 
 def with_background(drawn: list[Drawn], photos: list[Path]) -> list[Drawn]:
     """Where each photo has its own annotation file, one with nothing in it often has none."""
     annotated, folders = {item.path for item in drawn}, {item.path.parent for item in drawn}
-    return drawn + [Drawn(photo) for photo in photos if photo.parent in folders and photo not in annotated]
+    return drawn + [
+        Drawn(photo, listed=False) for photo in photos if photo.parent in folders and photo not in annotated
+    ]
 
 
 @lru_cache(1000)

@@ -70,14 +70,13 @@ class Checkpoint:
         return checkpoint
 
 
-def checkpoint_path(job: Job, config: Config, batches_per_step: int) -> Path | None:
+def checkpoint_path(job: Job, config: Config, batches_per_step: int, contents: list[object]) -> Path | None:
     """Named after all that decides the run, so another run neither resumes from it nor replaces it."""
     if job.out is None:
         return None
-    samples = [[(sample.digest, sample.label, sample.group) for sample in part] for part in (job.train, job.val)]
     # Defaults are left out, so that adding a setting in a later release doesn't orphan a checkpoint.
     settings = config.model_dump(mode="json", exclude_defaults=True)
     run = json.dumps(
-        [type(config).__name__, settings, job.seed, job.weights.digest, batches_per_step, samples], sort_keys=True
+        [type(config).__name__, settings, job.seed, job.weights.digest, batches_per_step, contents], sort_keys=True
     )
     return job.out.with_name(f"{job.out.name}.{hashlib.sha256(run.encode()).hexdigest()[:8]}.checkpoint")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -21,7 +21,7 @@ class Stage:
     learning: Sequence[nn.Module]  # Everything else is frozen, batch statistics included.
     loss: Callable[[Inputs, Tensor, int], Tensor]  # from the inputs, the labels and the step
     logits: Callable[[Inputs], Tensor] | None  # for validation; None if the stage doesn't classify
-    optimizer: OptimizerName
+    optimizer: OptimizerName | Literal["muon"]
     learning_rate: float
     epochs: float | None = None
     steps: int | None = None
@@ -33,6 +33,8 @@ class Stage:
     # What else the loss needs to know of a sample. It comes last in the inputs.
     annotate: Callable[[Sample], Tensor] | None = None
     augmented: bool = True
+    # Parts of `learning` that get only a share of the rate, as a pretrained backbone does under a new head.
+    slower: tuple[nn.Module, float] | None = None
 
 
 def own_stage(

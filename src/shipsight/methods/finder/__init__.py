@@ -1,0 +1,1 @@
+"""The finder, which learns where targets are and knows no classes."""

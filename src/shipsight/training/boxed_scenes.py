@@ -1,0 +1,94 @@
+"""The three sources of boxes for a finder: people, the recogniser's zoom, and the general detector."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from shipsight.core.boxes import areas_of, as_boxes, shares_inside
+from shipsight.core.errors import Unreadable
+from shipsight.core.images import WORKING_SIDE
+from shipsight.core.parallel import map_ahead
+from shipsight.core.progress import Progress
+from shipsight.data.labels import is_background
+from shipsight.data.links import components, sharing
+from shipsight.data.scenes import SceneSet
+from shipsight.data.splits import balanced_sample
+from shipsight.detection.detector import Detections
+from shipsight.detection.general import GeneralDetector
+from shipsight.explanation.explain import explain
+from shipsight.fitting.closed_form.cache import FeatureCache
+from shipsight.fitting.job import Sample, labels_of
+from shipsight.methods.finder.scenes import BoxedScene
+from shipsight.model.model import Model
+from shipsight.training.samples import Samples
+
+_MOST_SUBJECTS = 600
+_DOUBTFUL = 0.3  # A box between this and the detector's own least score is neither a target nor background.
+
+
+def drawn_scenes(scenes: SceneSet, samples: Samples) -> list[BoxedScene]:
+    """Photos whose crops share a group, as those of one passing do, share one too."""
+    places = {image.path: at for at, image in enumerate(scenes.images)}
+    by_group: dict[int, list[int]] = defaultdict(list)
+    for sample in samples.train + samples.val:
+        by_group[sample.group] += [places[sample.example.path]] if sample.example.path in places else []
+    links = [*sharing(scenes.grouping.groups.tolist()), *((own[0], at) for own in by_group.values() for at in own)]
+    boxed = []
+    for image, mark, group in zip(scenes.images, scenes.fingerprints, components(links, len(places)), strict=True):
+        objects = sorted(item for item in image.objects if not is_background(item.label))
+        boxes = as_boxes(item.box for item in objects).clip(0, np.tile(mark.size, 2))
+        labels = tuple(item.label for item, area in zip(objects, areas_of(boxes), strict=True) if area >= 1)
+        boxes, crowds = boxes[areas_of(boxes) >= 1], as_boxes(image.crowds)
+        boxed.append(
+            BoxedScene(image.path, mark.digest, mark.size, boxes, labels, "people", crowds, group, image.split == "val")
+        )
+    return boxed
+
+
+def zoomed_scenes(
+    model: Model, samples: Samples, located: np.ndarray | None, wanted: Sequence[str], progress: Progress
+) -> list[BoxedScene]:
+    """Photos of the wanted classes. `located` has a box for each training sample, if the method gives any."""
+    places = [at for at, item in enumerate(samples.train) if not item.example.box and item.example.label in wanted]
+    if not places:
+        return []
+    places = [places[at] for at in balanced_sample(labels_of(samples.train)[places], _MOST_SUBJECTS)]
+    chosen = [samples.train[at] for at in places]
+    if located is None:
+        explained = progress.track(explain(model, [item.example.crop for item in chosen]), "Locating", len(chosen))
+        boxes = [None if isinstance(item, Unreadable) else np.array(item.box) for item in explained]
+    else:
+        boxes = list(located[places])
+
+    def scene(sample: Sample, box: np.ndarray) -> BoxedScene:
+        size, label = samples.fingerprints[sample.digest].size, sample.example.label
+        found = BoxedScene(sample.example.path, sample.digest, size, box[None] * np.tile(size, 2), (label,), "zoom")
+        return replace(found, boxes=as_boxes([]), labels=()) if is_background(label) else found
+
+    return [scene(sample, box) for sample, box in zip(chosen, boxes, strict=True) if box is not None]
+
+
+def detected_scenes(
+    frames: SceneSet, detector: GeneralDetector, first_group: int, progress: Progress
+) -> list[BoxedScene]:
+    """Its answers are cached, so that a run that resumes doesn't wait for them again."""
+    cache = FeatureCache(repr((Path(detector.path).resolve(), detector.path.stat().st_mtime)))
+    cache.keep([mark.digest for mark in frames.fingerprints])
+
+    def scene(at: int) -> BoxedScene:
+        mark, group = frames.fingerprints[at], first_group + frames.grouping.groups[at]
+        empty = BoxedScene(frames.images[at].path, mark.digest, mark.size, as_boxes([]), (), "detector", group=group)
+        if (stored := cache.get(mark.digest)) is None:
+            found = detector.find(empty.pixels(2 * WORKING_SIDE), _DOUBTFUL)
+            cache.put(mark.digest, stored := {key: torch.from_numpy(part) for key, part in found._asdict().items()})
+        boxes, scores = Detections(stored["boxes"].numpy() * np.tile(mark.size, 2), stored["scores"].numpy())
+        sure = (scores >= detector.min_score) & (areas_of(boxes) >= 1)
+        is_part = shares_inside(boxes, boxes[sure]).max(1, initial=0) > 0.8
+        return replace(empty, boxes=boxes[sure], labels=("",) * sure.sum(), ignored=boxes[~sure & ~is_part])
+
+    places = range(len(frames.images))
+    return list(progress.track(map_ahead(scene, places), "Asking the general detector", len(places)))
