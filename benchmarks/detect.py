@@ -19,7 +19,7 @@ truth, paths = np.array([example.label for example in examples]), [example.path 
 scenes = model.predict(paths, detect=True)
 missed = np.array([not scene.vessels for scene in scenes]) & (truth != given.empty)
 plain, detected = (
-    np.array([answer.label for answer in answers]) == truth for answers in (model.predict(paths), scenes)
+    np.array([answer.label or given.empty for answer in answers]) == truth for answers in (model.predict(paths), scenes)
 )
 cells = {
     name: f"{100 * np.mean([right[truth == label].mean() for label in set(truth)]):.1f}"

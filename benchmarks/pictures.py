@@ -1,16 +1,15 @@
-"""Redraws the README's pictures: the chart, from the table in docs/benchmarks.md, and an explanation of drawings."""
+"""Redraws the README's pictures: the chart, from the table in docs/benchmarks.md, or the demo's scene."""
 
+import argparse
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
-import shipsight
-from shipsight.data.drawings import draw, draw_set
-from shipsight.explanation.page import photo_and_saliency
+from shipsight.cli.demo import show_scenes
 
 DOCS = Path(__file__).parent.parent / "docs"
 LINES = {"`--quality best`": "#14629e", "Default": "#4aa3c7", "Peer": "#b8381f", "Names alone": "#7a5195"}
@@ -33,14 +32,14 @@ def chart():
     figure.savefig(DOCS / "accuracy.png", dpi=100)
 
 
-def explanation():
+def scene():
     with tempfile.TemporaryDirectory() as scratch:
-        model = shipsight.train(draw_set(Path(scratch), 4))
-    explained = model.explain([draw(kind, 201) for kind in ("frigate", "fishing boat")])
-    strip = np.hstack([np.asarray(image) for item in explained for image in photo_and_saliency(item, 225)])
-    Image.fromarray(strip).save(DOCS / "explain.png", optimize=True)
+        show_scenes(Path(scratch), "auto")
+        shutil.copy(Path(scratch) / "found/harbour.jpg", DOCS / "scene.jpg")
 
 
 if __name__ == "__main__":
-    chart()
-    explanation()
+    pictures = {"chart": chart, "scene": scene}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("picture", choices=pictures)
+    pictures[parser.parse_args().picture]()

@@ -15,9 +15,11 @@ DECLARED = {*PROJECT["dependencies"], *EXTRAS["best"], *EXTRAS["heic"], *EXTRAS[
 NOT_ON_A_DEVICE = {
     "shipsight",
     "shipsight.detection.convert",
+    "shipsight.evaluation.detection",
     "shipsight.export.export",
     "shipsight.model.calibrated_network",
     "shipsight.model.model_file",
+    "shipsight.nn.networks.finder",
     "pillow_heif",
 }
 
@@ -51,5 +53,5 @@ def test_the_device_list_is_what_its_commands_import(graph):
             pending += graph.find_modules_directly_imported_by(module)
     listed = [line for line in (ROOT / "device-requirements.txt").read_text().splitlines() if line[0] != "#"]
     assert set(listed) <= DECLARED
-    # FastAPI imports the first, and the second has the font for videos.
+    # FastAPI imports the first, and the second has the font for names on pictures.
     assert names_of(listed) == distributions_of(reached) | {"python-multipart", "matplotlib"}

@@ -30,7 +30,7 @@ def test_the_walkthrough_runs(run, drawings, detector_path, tmp_path, monkeypatc
     shutil.copytree(drawings, tmp_path / "photos")
     film(tmp_path / "harbour.mp4", [harbour(0.2, 0.7)] * 20)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("shipsight.detection.detector.DEFAULT_DETECTOR", str(detector_path))
+    monkeypatch.setattr("shipsight.detection.general.DEFAULT_DETECTOR", str(detector_path))
     monkeypatch.setattr("shipsight.server.app.run", confirm_everything)
     for line in "".join(examples("walkthrough.md", "console")).splitlines():
         done = run(*shlex.split(line)[2:], *["--port", 0] * ("serve" in line))

@@ -26,6 +26,9 @@ def test_the_demo_runs_everything_and_says_what_it_is(run, tmp_path, monkeypatch
     for phrase in ("These are drawings", "8 classes", "Estimated macro", "Macro F1", "shipsight train photos"):
         assert phrase in done.out
     assert "unknown" in next(line for line in done.out.splitlines() if "open-sea" in line)
+    found = {line.split("  ")[0] for line in done.out.splitlines() if "harbour.jpg at" in line}
+    assert len(found & {"buoy", "container ship", "rock", "sailing boat", "tug"}) >= 4
+    assert list(tmp_path.glob("*/found/harbour.jpg"))
 
 
 def test_train_joins_sources_says_what_it_used_and_goes_on_past_bad_files(run, drawings, tmp_path):

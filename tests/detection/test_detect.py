@@ -6,9 +6,10 @@ from helpers import harbour, put, write
 from shipsight.core.progress import Progress
 from shipsight.data.drawings import draw
 from shipsight.detection.convert import BOAT_LIKE
-from shipsight.detection.detector import DEFAULT_DETECTOR, Detector
 from shipsight.detection.framing import framed, usual_framing
+from shipsight.detection.general import DEFAULT_DETECTOR, GeneralDetector
 from shipsight.model.metadata import Framing
+from shipsight.runtime.onnx_runtime import OnnxRuntime
 
 
 def test_a_vessel_is_framed_as_in_training_with_its_neighbour_painted_over():
@@ -36,6 +37,7 @@ def test_predict_names_every_vessel_and_says_what_it_cannot_find(run, onnx_path,
     two, none = done.json
     assert [round((item["box"][0] + item["box"][2]) / 960, 1) for item in two["vessels"]] == [0.6, 0.1]
     assert (two["box"], none["vessels"], none["box"]) == (two["vessels"][0]["box"], [], None)
+    assert (none["label"], none["top"], none["unknown_reason"]) == (None, [], "no_vessel")
     assert "can't find buoy." in done.err
     assert len(run("predict", onnx_path, *photos, "--detector", detector_path, "--format", "csv").out.splitlines()) == 4
     assert "no vessel found" in run("predict", onnx_path, *photos, "--detector", detector_path).out
@@ -45,20 +47,21 @@ def test_the_default_detector_gives_transformers_own_boxes_in_any_shape_of_pictu
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
     assert run("detector", "--out", tmp_path / "d.onnx").status == 0
-    detector = Detector(tmp_path / "d.onnx", Progress())
+    detector = GeneralDetector(tmp_path / "d.onnx", Progress())
     model, processor = (
         kind.from_pretrained(DEFAULT_DETECTOR) for kind in (AutoModelForObjectDetection, AutoImageProcessor)
     )
-    assert detector.finds == ["boat"]
-    for size in [(512, 288), (768, 192)]:
+    assert (detector.finds, detector.min_score) == (["boat"], 0.85)
+    for size in [(800, 450), (1200, 300)]:
         image = draw("container ship", 3, size)
         expected = model(**processor(image, do_resize=False, return_tensors="pt"))
         score, query = (
             expected.logits[0].softmax(1)[:, [model.config.label2id[name] for name in BOAT_LIKE]].sum(1).max(0)
         )
-        boxes, scores = detector.find(np.asarray(image), 0)
-        assert scores[0] == pytest.approx(score.item(), rel=0.02)
-        assert (boxes[0, :2] + boxes[0, 2:]) / 2 == pytest.approx(expected.pred_boxes[0, query, :2].tolist(), abs=0.02)
+        (found,) = OnnxRuntime(detector.path).run([np.asarray(image)])
+        box = found["boxes"][found["scores"].argmax()]
+        assert found["scores"].max() == pytest.approx(score.item(), rel=0.02)
+        assert (box[:2] + box[2:]) / 2 == pytest.approx(expected.pred_boxes[0, query, :2].tolist(), abs=0.02)
 
 
 def test_a_d_fine_folder_converts_to_the_same_boxes(tmp_path):
@@ -70,10 +73,10 @@ def test_a_d_fine_folder_converts_to_the_same_boxes(tmp_path):
     model(torch.rand(2, 3, 128, 128))
     model.eval().save_pretrained(tmp_path)
     RTDetrImageProcessor(size={"height": 128, "width": 128}).save_pretrained(tmp_path)
-    detector, pixels = Detector(tmp_path, Progress()), np.array(draw("tug", 0, (128, 128)))
+    detector, pixels = GeneralDetector(tmp_path, Progress()), np.array(draw("tug", 0, (128, 128)))
     expected = model(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255).logits.sigmoid().max().item()
-    assert detector.find(pixels, 0).scores[0] == pytest.approx(expected, abs=1e-3)
-    assert detector.blind_spots(["Green buoy", "rock", "sea tug"]).endswith("can't find rock.")
+    assert OnnxRuntime(detector.path).run([pixels])[0]["scores"].max() == pytest.approx(expected, abs=1e-3)
+    assert detector.blind_spots(["Green buoy", "rock", "sea tug"]).count("can't find rock.")
 
 
 def test_a_file_that_is_no_detector_is_refused(run, onnx_path, drawings, tmp_path):

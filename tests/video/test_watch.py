@@ -18,6 +18,7 @@ import shipsight
 from shipsight.data.sources import read_sources
 from shipsight.data.video import source
 from shipsight.detection.detector import Detections
+from shipsight.detection.general import GeneralDetector
 from shipsight.inference.classification import Classification
 from shipsight.labelling.table import ProposalTable
 from shipsight.video.annotate import AnnotatedVideo
@@ -59,7 +60,7 @@ def test_a_region_leaves_the_rest_out_and_a_second_run_adds_to_the_first(watch, 
 
 
 def test_a_moored_boat_hidden_for_a_minute_is_the_same_boat():
-    tracks, preview = Tracks(2, 1), np.asarray(harbour())
+    tracks, preview = Tracks(2, 1, GeneralDetector.tracking), np.asarray(harbour())
     boat = Detections(np.array([[0.2, 0.5, 0.4, 0.7]]), np.array([0.99]))
     seen = set()
     for now in [0, 0.5, 1, *range(2, 62, 3), 63, 63.5, 900, 900.5]:
@@ -240,11 +241,11 @@ def test_no_part_of_a_password_is_in_a_streams_name(address, shown):
 
 def tracks_from(lefts, step=0.5):
     """Follows one box, whose left edge is None while it is not detected."""
-    tracks, preview, finished = Tracks(2, 1), np.asarray(harbour()), []
+    tracks, preview, finished = Tracks(2, 1, GeneralDetector.tracking), np.asarray(harbour()), []
     for at, left in enumerate(lefts):
         boxes = np.array([] if left is None else [[left, 0.4, left + 0.1, 0.6]]).reshape(-1, 4)
         for track, _ in tracks.update(at * step, Detections(boxes, np.full(len(boxes), 0.99)), preview):
-            track.looks = 1
+            track.add_look(preview, Classification(np.ones(1), 0))
         finished += tracks.take_finished()
     return [(track.first_seen, track.last_seen) for track in finished + tracks.take_finished(everything=True)]
 

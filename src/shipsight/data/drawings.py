@@ -1,9 +1,15 @@
 """Draws eight kinds of surface target, for the demo and the tests."""
 
+import io
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
+
+from shipsight.data.examples import LabelledBox
+from shipsight.data.writers import YoloWriter
 
 Colour = tuple[int, int, int]
 Outline = list[tuple[float, float]]
@@ -83,22 +89,48 @@ def draw(kind: str | None, seed: int, size: tuple[int, int] = (320, 200)) -> Ima
     """One target, or open sea for None. The seed sets the weather, place, size and heading."""
     random = np.random.default_rng([seed, KINDS.index(kind) if kind else len(KINDS)])
     width, height = 2 * size[0], 2 * size[1]
-    horizon = random.uniform(0.3, 0.55) * height
+    image = _sea(width, height, random.uniform(0.3, 0.55) * height, random)
+    scale = random.uniform(0.24, 0.38) * min(width, 1.7 * height)
+    x, y = random.uniform(0.4, 0.6) * width, random.uniform(0.66, 0.85) * height
+    _paint(image, kind, x, y, scale, random)
+    image = image.filter(ImageFilter.GaussianBlur(random.uniform(0.3, 1.2))).reduce(2)
+    return ImageOps.mirror(image) if random.random() < 0.5 else image
+
+
+def draw_scene(
+    kinds: Sequence[str], seed: int, size: tuple[int, int] = (720, 360)
+) -> tuple[Image.Image, list[LabelledBox]]:
+    """One of each kind, side by side in any order. The farther ones are smaller."""
+    random, (width, height) = np.random.default_rng([seed, len(KINDS) + 1]), (2 * size[0], 2 * size[1])
+    horizon = random.uniform(0.25, 0.4) * height
+    image, boxes = _sea(width, height, horizon, random), []
+    for place, kind in enumerate(random.permutation(list(kinds)).tolist()):
+        nearness, berth = random.uniform(0.15, 0.9), width / max(len(kinds), 3)
+        x, y = (place + random.uniform(0.4, 0.6)) * width / len(kinds), horizon + nearness * (height - horizon)
+        x0, y0, x1, y1 = _paint(image, kind, x, y, berth * (0.2 + 0.35 * nearness), random) / 2
+        boxes.append(LabelledBox(kind, (max(x0, 0), max(y0, 0), min(x1, size[0]), y1)))
+    return image.filter(ImageFilter.GaussianBlur(random.uniform(0.3, 1.2))).reduce(2), boxes
+
+
+def _sea(width: int, height: int, horizon: float, random: np.random.Generator) -> Image.Image:
     sky, sea = random.uniform((150, 175, 195), (205, 220, 245)), random.uniform((20, 65, 95), (70, 120, 160))
     waves = np.asarray(Image.fromarray(random.normal(0, 7, (60, 24)).astype(np.float32)).resize((width, height)))
     rows = np.arange(height)[:, None, None]
     scene = np.where(rows < horizon, sky + 25 * rows / horizon, sea + waves[..., None])
-    image = Image.fromarray(scene.clip(0, 255).astype(np.uint8))
+    return Image.fromarray(scene.clip(0, 255).astype(np.uint8))
 
-    pen = ImageDraw.Draw(image)
-    scale = random.uniform(0.24, 0.38) * min(width, 1.7 * height)
-    x, y = random.uniform(0.4, 0.6) * width, random.uniform(0.66, 0.85) * height
+
+def _paint(
+    image: Image.Image, kind: str | None, x: float, y: float, scale: float, random: np.random.Generator
+) -> np.ndarray:
+    """Returns the box around it."""
+    pen, points = ImageDraw.Draw(image), [(x, y)]
     stretch, light = random.uniform(0.85, 1.15), random.uniform(0.8, 1.1)
     for colour, outline in _KINDS[kind] if kind else []:
         shade = np.clip(light * np.array(colour) + random.normal(0, 8, 3), 0, 255).astype(int)
-        pen.polygon([(x + scale * across, y - scale * stretch * up) for across, up in outline], tuple(shade))
-    image = image.filter(ImageFilter.GaussianBlur(random.uniform(0.3, 1.2))).reduce(2)
-    return ImageOps.mirror(image) if random.random() < 0.5 else image
+        points += (corners := [(x + scale * across, y - scale * stretch * up) for across, up in outline])
+        pen.polygon(corners, tuple(shade))
+    return np.r_[np.min(points, 0), np.max(points, 0)]
 
 
 def draw_set(folder: Path, each: int, kinds: tuple[str, ...] = KINDS, first_seed: int = 0) -> Path:
@@ -107,4 +139,16 @@ def draw_set(folder: Path, each: int, kinds: tuple[str, ...] = KINDS, first_seed
         (folder / kind).mkdir(parents=True, exist_ok=True)
         for seed in range(first_seed, first_seed + each):
             draw(kind, seed).save(folder / kind / f"{seed}.jpg", quality=90)
+    return folder
+
+
+def draw_scenes(
+    folder: Path, count: int, kinds: Sequence[str], first_seed: int = 0, size: tuple[int, int] = (720, 360)
+) -> Path:
+    """Writes a YOLO set of drawings."""
+    with closing(YoloWriter(folder, list(kinds))) as writer:
+        for seed in range(first_seed, first_seed + count):
+            (image, boxes), content = draw_scene(kinds, seed, size), io.BytesIO()
+            image.save(content, "JPEG", quality=90)
+            writer.add(f"{seed}.jpg", content.getvalue(), size, boxes)
     return folder

@@ -35,6 +35,10 @@ class Batcher:
             with self._threads() as threads:
                 yield from map_ahead(lambda item: run([load(item)])[0], items, threads, self._start_worker)
 
+    def each(self, items: Iterable[Item], work: Callable[[Item], Done]) -> Iterator[Done]:
+        """For work that is not batched."""
+        return self.map(items, work, lambda done: done)
+
     def workers(self) -> ThreadPoolExecutor:
         """For work that comes a piece at a time, as requests do."""
         return ThreadPoolExecutor(cores(), initializer=self._start_worker)

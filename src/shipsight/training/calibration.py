@@ -80,7 +80,9 @@ def _usual_view(train: list[Sample]) -> UsualView:
     views = TorchBatcher(CPU).map(few, lambda sample: sample.pixels(_VIEW_SIDE), lambda one: [view_quality(one)])
     _, side, contrast, sharpness = (float(torch.cat(values).median()) for values in zip(*views, strict=True))
     # A model that was taught with small pictures can be asked about them.
-    return UsualView(least_side=min(LEAST_SIDE, side / 2, _least_boxed(train)), contrast=contrast, sharpness=sharpness)
+    # With one class there is nothing to ask, and each small crop would only cost time.
+    least = min(LEAST_SIDE, side / 2, _least_boxed(train)) if labels_of(train).any() else LEAST_SIDE
+    return UsualView(least_side=least, contrast=contrast, sharpness=sharpness)
 
 
 def _least_boxed(train: list[Sample]) -> float:

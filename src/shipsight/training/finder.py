@@ -39,7 +39,7 @@ from shipsight.training.run import Run
 from shipsight.training.samples import Samples
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _LEAST_HELD_OUT_TARGETS = 0.15, 200, 5
-_USUAL_MIN_SCORE, _MIN_SCORES = 0.4, (0.25, 0.55)
+_USUAL_MIN_SCORE, _MIN_SCORES = 0.45, (0.33, 0.6)
 
 
 class FinderTraining:
@@ -148,12 +148,15 @@ def split_scenes(scenes: Sequence[BoxedScene], seed: int) -> tuple[list[BoxedSce
     is_val = np.array([scene.for_validation for scene in scenes], bool)
     held = is_val & ~np.isin(groups, groups[~is_val])
     if scenes and not held.any():
-        # Each photo counts as its rarest class, so that most of a rare class's boxes are taught.
-        labels = [label for scene in scenes for label in scene.labels]
-        totals = dict(zip(*np.unique(labels, return_counts=True), strict=True))
-        rarest = [min(scene.labels, key=totals.__getitem__, default="\0") for scene in scenes]
+        # By boxes and not by photos, as one crowded photo may hold much of a class. Empty photos are a class too.
+        rows = [(at, label) for at, scene in enumerate(scenes) for label in scene.labels or [" "]]
+        places, labels = (
+            np.array([at for at, _ in rows]),
+            np.unique([label for _, label in rows], return_inverse=True)[1],
+        )
         share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(scenes))
-        held = hold_out(np.unique(rarest, return_inverse=True)[1], groups, share, seed) & ~is_val
+        held[places[hold_out(labels, groups[places], share, seed)]] = True
+        held &= ~is_val
     return [scenes[at] for at in np.flatnonzero(~held & ~is_val)], [
         scenes[at] for at in np.flatnonzero(held)[:_MOST_HELD_OUT]
     ]

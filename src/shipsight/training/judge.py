@@ -38,7 +38,7 @@ def fit_judge(
         embeddings = network.network([crop.to(network.network.mean.device) for crop in crops]).embedding
         return list(network.novelty.directions(embeddings))
 
-    found = progress.track(batcher.map(complete, false_alarms, list), "Collecting false alarms", len(complete))
+    found = progress.track(batcher.each(complete, false_alarms), "Collecting false alarms", len(complete))
     worst = sorted((item for part in found for item in part), key=lambda item: -item[0])[:_MOST]
     targets = network.novelty.memory[[sample.example.path not in unseen for sample in remembered]]
     if min(len(worst), len(targets)) < _LEAST:

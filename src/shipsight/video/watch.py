@@ -77,7 +77,7 @@ def watch(
 
         segments = stack.enter_context(closing(source.segments(1 / rate, annotate)))
         # Working ahead is quicker for a file, but would only add delay to a stream.
-        detected = map(detect, segments) if source.live else model.model.runtime.batcher.map(segments, detect, list)
+        detected = map(detect, segments) if source.live else model.model.runtime.batcher.each(segments, detect)
         length = min(filter(None, [source.seconds, seconds]), default=None)
         try:
             for segment, found in shown.track(detected, "Watching", math.ceil(length * rate) + 1 if length else None):

@@ -41,14 +41,12 @@ def read_yolo(files: list[Path], configs: list[YoloConfig], root: Path, finder: 
     names_for = cache(lambda folder: _configs_for(folder, configs))
     drawn = []
     for file in dict.fromkeys([*files, *sorted(photos)]):
-        objects = _objects(file, names_for(file.parent)) if os.path.isfile(file) else []  # noqa: PTH113
+        listed = os.path.isfile(file)  # noqa: PTH113
+        objects = _objects(file, names_for(file.parent)) if listed else []
         if file in photos:
             _, stated = splits.get(photos[file].resolve(), (None, None))
-            drawn.append(
-                Drawn(
-                    photos[file], (), objects, split=stated or held_out_by_folder(file.parent, root), in_fractions=True
-                )
-            )
+            split = stated or held_out_by_folder(file.parent, root)
+            drawn.append(Drawn(photos[file], (), objects, split=split, in_fractions=True, listed=listed))
         elif objects:
             listing.missing(file.stem, str(file))
     return add_boxes(listing, with_background(drawn, finder.photos if files else []), "YOLO")

@@ -25,7 +25,7 @@ class Pictures:
     def __init__(self, samples: Sequence[Sample], network: Classifier, progress: Progress) -> None:
         self._samples, self._network = samples, network
         held = samples[: MEMORY_BYTES // (3 * network.size[0] * network.size[1])]
-        decoded = TorchBatcher(CPU).map(held, self._decode, lambda batch: batch)
+        decoded = TorchBatcher(CPU).each(held, self._decode)
         self._held = list(progress.track(decoded, "Decoding photos", len(held)))
 
     def __getitem__(self, positions: np.ndarray) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from shipsight.core.boxes import areas_of, centres_of, sizes_of
+from shipsight.core.boxes import areas_of, centres_of, shares_inside, sizes_of
 from shipsight.fitting.gradient.loader import MEMORY_BYTES
 from shipsight.methods.finder.pasting import backdrop_from, pasted
 from shipsight.methods.finder.scenes import BoxedScene
@@ -23,11 +23,16 @@ _AS_A_LOOK, _AS_SEARCHED = 0.5, 0.3  # shares of those around a box
 _LEAST_SIZE, _USUAL_SIZE = 2.5, 9  # pixels
 _WHOLE, _PARTLY = 0.7, 0.45  # shares of a box that are in view
 _STRETCH = 0.125
+_MOVED, _LEAST_MOVED = 0.4, 32  # a share of the targets, and their least size in pixels
 
 
 class Window(NamedTuple):
     corner: np.ndarray  # in the scene's pixels
     scales: np.ndarray  # across and down
+
+    def place(self, boxes: np.ndarray) -> np.ndarray:
+        """From the scene's pixels to the crop's."""
+        return (boxes - np.tile(self.corner, 2)) * np.tile(self.scales, 2)
 
 
 class Drawn(NamedTuple):
@@ -60,15 +65,22 @@ class CropSampler:
         chance = random.random()
         if chance < _ANYWHERE:
             return self._anywhere(random)
-        if chance < _ANYWHERE + _FALSE_ALARMS and len(false_alarms):
+        mined = chance < _ANYWHERE + _FALSE_ALARMS and len(false_alarms)
+        if mined:
             row = false_alarms[random.integers(len(false_alarms))]
             index, box = int(row[0]), row[1:]
         else:
             kind = self._targets[random.integers(len(self._targets))]
             index, box = kind[random.integers(len(kind))]
-        window = self._around(box, self._finest(index), random)
+        scene, window = self._scenes[index], self._around(box, self._finest(index), random)
         drawn = self._cut(index, window)
-        return self._in_a_scene(drawn, index, window, random) if self._scenes[index].boxed_by == "zoom" else drawn
+        if scene.boxed_by == "zoom":
+            return self._moved(drawn, window.place(np.r_[0, 0, scene.size]), random)
+        # A speck is known by where it is, and stays there.
+        if not mined and sizes_of(box) > _LEAST_MOVED and random.random() < _MOVED:
+            margin = random.uniform(0.05, 0.3, 4) * np.tile(box[2:] - box[:2], 2) * (-1, -1, 1, 1)
+            return self._moved(drawn, window.place((box + margin).clip(0, np.tile(scene.size, 2))), random)
+        return drawn
 
     def _around(self, box: np.ndarray, finest: float, random: np.random.Generator) -> Window:
         extent, size, chance = box[2:] - box[:2], sizes_of(box), random.random()
@@ -94,15 +106,16 @@ class CropSampler:
         corner = (random.random(2) * size - self._crop / 2 / scale).clip(spare.clip(max=0), spare.clip(min=0))
         return self._cut(index, Window(corner, np.full(2, scale)))
 
-    def _in_a_scene(self, subject: Drawn, index: int, window: Window, random: np.random.Generator) -> Drawn:
-        """Fills what lies beyond a photo of one subject. A patch with no subject shows that edges mean nothing."""
-        photo = (np.r_[0, 0, self._scenes[index].size] - np.tile(window.corner, 2)) * np.tile(window.scales, 2)
+    def _moved(self, subject: Drawn, kept: np.ndarray, random: np.random.Generator) -> Drawn:
+        """Keeps one box of a crop, and puts another scene around it. An empty patch shows that edges mean nothing."""
         behind, decoy = self._anywhere(random), self._anywhere(random)
         if not len(decoy.boxes) and not len(behind.boxes):
-            place = photo + np.tile(random.uniform(-0.7, 0.7, 2) * self._crop, 2)
+            place = kept + np.tile(random.uniform(-0.7, 0.7, 2) * self._crop, 2)
             behind = behind._replace(pixels=pasted(decoy.pixels, behind.pixels, place))
-        behind.boxes[:, 4] = IGNORED  # The photo may cover them.
-        return Drawn(pasted(subject.pixels, behind.pixels, photo), np.concatenate([subject.boxes, behind.boxes]))
+        shown, covered = (shares_inside(part.boxes[:, :4], kept[None])[:, 0] for part in (subject, behind))
+        subject.boxes[shown < _WHOLE, 4] = behind.boxes[covered > 1 - _WHOLE, 4] = IGNORED
+        boxes = np.concatenate([subject.boxes[shown > 0.1], behind.boxes[covered < 1]])
+        return Drawn(pasted(subject.pixels, behind.pixels, kept), boxes)
 
     def _cut(self, index: int, window: Window) -> Drawn:
         scene, pyramid, (corner, scales) = self._scenes[index], self._pyramid(index), window
@@ -113,7 +126,7 @@ class CropSampler:
         affine = across / scales[0], 0, across * corner[0], 0, down / scales[1], down * corner[1]
         image = image.transform((self._crop,) * 2, Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR)
 
-        whole = (np.concatenate([scene.boxes, scene.ignored]) - np.tile(corner, 2)) * np.tile(scales, 2)
+        whole = window.place(np.concatenate([scene.boxes, scene.ignored]))
         boxes, is_target = whole.clip(0, self._crop), np.arange(len(whole)) < len(scene.boxes)
         in_view = areas_of(boxes) / (areas_of(whole) + 1e-9)
         taught = is_target & (in_view > _WHOLE) & (sizes_of(whole) > _LEAST_SIZE)
