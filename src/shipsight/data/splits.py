@@ -1,6 +1,10 @@
 """Our own selections of examples. Each takes class indices and group numbers, and returns positions."""
 
+from collections.abc import Sequence
+
 import numpy as np
+
+from shipsight.core.parallel import Item
 
 
 def hold_out(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -46,3 +50,7 @@ def groups_per_class(labels: np.ndarray, groups: np.ndarray, classes: int = 0) -
 def outside_groups_of(chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """A mask of the examples that share no group with a chosen one."""
     return ~np.isin(groups, groups[chosen])
+
+
+def evenly(items: Sequence[Item], most: int) -> list[Item]:
+    return [items[at] for at in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]

@@ -11,6 +11,7 @@ from shipsight.core.images import Crop, decode
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.core.words import confidence
+from shipsight.data.splits import evenly
 from shipsight.evaluation.outcome import Outcome, detections_of
 from shipsight.evaluation.results import DetectionEvaluation
 from shipsight.reports.marks import draw_box
@@ -47,7 +48,7 @@ def write_detection_page(
 
     def shown(faults: list[_Fault], task: str) -> tuple[int, list[tuple[_Fault, str]]]:
         ranked = sorted(faults, key=lambda fault: -fault.rank)
-        few = [ranked[at] for at in np.linspace(0, len(ranked) - 1, min(len(ranked), _SHOWN)).round().astype(int)]
+        few = evenly(ranked, _SHOWN)
         return len(faults), list(zip(few, progress.track(map_ahead(_picture, few), task, len(few)), strict=True))
 
     sections = {"misses": shown(misses, "Drawing misses"), "false_alarms": shown(false_alarms, "Drawing false alarms")}

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ import torch
 from shipsight.core.boxes import areas_of, as_boxes, shares_inside
 from shipsight.core.errors import Unreadable
 from shipsight.core.images import WORKING_SIDE
-from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.data.labels import is_background
 from shipsight.data.links import components, sharing
@@ -24,6 +22,7 @@ from shipsight.fitting.closed_form.cache import FeatureCache
 from shipsight.fitting.job import Sample, labels_of
 from shipsight.methods.finder.scenes import BoxedScene
 from shipsight.model.model import Model
+from shipsight.runtime.batching import Batcher
 from shipsight.training.samples import Samples
 
 _MOST_SUBJECTS = 600
@@ -76,7 +75,7 @@ def detected_scenes(
     frames: SceneSet, detector: GeneralDetector, first_group: int, progress: Progress
 ) -> list[BoxedScene]:
     """Its answers are cached, so that a run that resumes doesn't wait for them again."""
-    cache = FeatureCache(repr((Path(detector.path).resolve(), detector.path.stat().st_mtime)))
+    cache = FeatureCache(repr((detector.path.resolve(), detector.path.stat().st_mtime)))
     cache.keep([mark.digest for mark in frames.fingerprints])
 
     def scene(at: int) -> BoxedScene:
@@ -91,4 +90,4 @@ def detected_scenes(
         return replace(empty, boxes=boxes[sure], labels=("",) * sure.sum(), ignored=boxes[~sure & ~is_part])
 
     places = range(len(frames.images))
-    return list(progress.track(map_ahead(scene, places), "Asking the general detector", len(places)))
+    return list(progress.track(Batcher().each(places, scene), "Asking the general detector", len(places)))

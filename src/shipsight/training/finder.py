@@ -39,7 +39,7 @@ from shipsight.training.run import Run
 from shipsight.training.samples import Samples
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _LEAST_HELD_OUT_TARGETS = 0.15, 200, 5
-_USUAL_MIN_SCORE, _MIN_SCORES = 0.45, (0.33, 0.6)
+_USUAL_MIN_SCORE, _MIN_SCORES = 0.45, (0.33, 0.5)
 
 
 class FinderTraining:

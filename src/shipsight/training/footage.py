@@ -11,9 +11,9 @@ from PIL import Image
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import VIDEO_SUFFIXES, StrPath, children, expand_folders, is_image_name, walk
-from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.data.examples import AnnotatedImage, Example
+from shipsight.data.splits import evenly
 from shipsight.detection.framing import framed
 from shipsight.detection.own import detector_for
 from shipsight.inference.scenes import is_nameable
@@ -50,7 +50,9 @@ def unlabelled_examples(
     detector = detector_for(model, source, progress, tiles=False)
     for index, video in enumerate(videos):
         segments = _opened(video, progress).segments(_SECONDS_BETWEEN_FRAMES, previews=False)
-        frames = map_ahead(lambda item: (item.pixels, detector.find(item.pixels, detector.min_score).boxes), segments)
+        frames = model.runtime.batcher.each(
+            segments, lambda item: (item.pixels, detector.find(item.pixels, detector.min_score).boxes)
+        )
         for number, (pixels, boxes) in enumerate(progress.track(frames, f"Reading {video.name}")):
             for at in np.flatnonzero(is_nameable(model, pixels, boxes)).tolist():
                 path = _saved(framed(pixels, boxes, at, model.metadata.framing), scratch / f"{index}-{number}-{at}.jpg")
@@ -60,7 +62,7 @@ def unlabelled_examples(
 def spread_of_frames(footage: list[Path], most: int, scratch: Path, progress: Progress) -> list[AnnotatedImage]:
     """Up to `most`, from evenly through the photos and the videos."""
     photos, videos = photos_and_videos(footage)
-    videos, frames = _spread(videos, most), []
+    videos, frames = evenly(videos, most), []
     for index, video in enumerate(videos):
         source = _opened(video, progress)
         interval = max(1, (source.seconds or 0) * len(videos) / most)
@@ -70,11 +72,7 @@ def spread_of_frames(footage: list[Path], most: int, scratch: Path, progress: Pr
                 frames.append(AnnotatedImage(path, group=f"video {index}, part {number // 5}"))
     if not (photos or frames):
         raise ShipsightError(f"found no photos or videos at {footage[0]}")
-    return _spread([*map(AnnotatedImage, _spread(photos, most)), *frames], most)
-
-
-def _spread(items: list, most: int) -> list:
-    return [items[at] for at in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+    return evenly([*map(AnnotatedImage, evenly(photos, most)), *frames], most)
 
 
 def _is_video(path: Path) -> bool:

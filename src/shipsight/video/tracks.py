@@ -82,7 +82,7 @@ class Track:
 
     def is_credible(self, min_score: float) -> bool:
         """Whether its best detection still counts once the judge has seen it."""
-        return self.looks > 0 and self.best_score * self.pooled().plausibility >= min_score
+        return self.looks > 0 and max(self.best_score, min_score) * self.pooled().plausibility >= min_score
 
 
 class Tracks:

@@ -23,7 +23,6 @@ _AS_A_LOOK, _AS_SEARCHED = 0.5, 0.3  # shares of those around a box
 _LEAST_SIZE, _USUAL_SIZE = 2.5, 9  # pixels
 _WHOLE, _PARTLY = 0.7, 0.45  # shares of a box that are in view
 _STRETCH = 0.125
-_MOVED, _LEAST_MOVED = 0.4, 32  # a share of the targets, and their least size in pixels
 
 
 class Window(NamedTuple):
@@ -65,8 +64,7 @@ class CropSampler:
         chance = random.random()
         if chance < _ANYWHERE:
             return self._anywhere(random)
-        mined = chance < _ANYWHERE + _FALSE_ALARMS and len(false_alarms)
-        if mined:
+        if chance < _ANYWHERE + _FALSE_ALARMS and len(false_alarms):
             row = false_alarms[random.integers(len(false_alarms))]
             index, box = int(row[0]), row[1:]
         else:
@@ -75,11 +73,7 @@ class CropSampler:
         scene, window = self._scenes[index], self._around(box, self._finest(index), random)
         drawn = self._cut(index, window)
         if scene.boxed_by == "zoom":
-            return self._moved(drawn, window.place(np.r_[0, 0, scene.size]), random)
-        # A speck is known by where it is, and stays there.
-        if not mined and sizes_of(box) > _LEAST_MOVED and random.random() < _MOVED:
-            margin = random.uniform(0.05, 0.3, 4) * np.tile(box[2:] - box[:2], 2) * (-1, -1, 1, 1)
-            return self._moved(drawn, window.place((box + margin).clip(0, np.tile(scene.size, 2))), random)
+            return self._in_a_scene(drawn, window.place(np.r_[0, 0, scene.size]), random)
         return drawn
 
     def _around(self, box: np.ndarray, finest: float, random: np.random.Generator) -> Window:
@@ -106,15 +100,14 @@ class CropSampler:
         corner = (random.random(2) * size - self._crop / 2 / scale).clip(spare.clip(max=0), spare.clip(min=0))
         return self._cut(index, Window(corner, np.full(2, scale)))
 
-    def _moved(self, subject: Drawn, kept: np.ndarray, random: np.random.Generator) -> Drawn:
-        """Keeps one box of a crop, and puts another scene around it. An empty patch shows that edges mean nothing."""
+    def _in_a_scene(self, subject: Drawn, kept: np.ndarray, random: np.random.Generator) -> Drawn:
+        """Puts a scene around a photo of one subject. An empty patch shows that edges mean nothing."""
         behind, decoy = self._anywhere(random), self._anywhere(random)
         if not len(decoy.boxes) and not len(behind.boxes):
             place = kept + np.tile(random.uniform(-0.7, 0.7, 2) * self._crop, 2)
             behind = behind._replace(pixels=pasted(decoy.pixels, behind.pixels, place))
-        shown, covered = (shares_inside(part.boxes[:, :4], kept[None])[:, 0] for part in (subject, behind))
-        subject.boxes[shown < _WHOLE, 4] = behind.boxes[covered > 1 - _WHOLE, 4] = IGNORED
-        boxes = np.concatenate([subject.boxes[shown > 0.1], behind.boxes[covered < 1]])
+        behind.boxes[shares_inside(behind.boxes[:, :4], kept[None])[:, 0] > 1 - _WHOLE, 4] = IGNORED
+        boxes = np.concatenate([subject.boxes, behind.boxes])
         return Drawn(pasted(subject.pixels, behind.pixels, kept), boxes)
 
     def _cut(self, index: int, window: Window) -> Drawn:

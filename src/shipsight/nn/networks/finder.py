@@ -26,6 +26,7 @@ _LOOK_SIZE, _LOOK_LENGTH, _MOST_ZOOM = 0.33, 0.65, 4
 _SAME_TARGET, _SAME_BOX, _NEAR = 0.45, 0.6, 0.3  # overlaps
 # For each look: the least score that earns it, whether it is mirrored, and its share in the new score.
 _LOOKS = ((0.24, True, 0.6), (0.26, False, 0.5))
+_ALWAYS_LOOKED_AT, _FAINTEST = 5, 0.12  # The best few get their looks with less.
 
 
 class Found(NamedTuple):
@@ -59,14 +60,13 @@ class FinderNetwork(nn.Module):
         pyramid = self.pyramid(image)
         found, size = self.search(pyramid), size_of(pyramid[0]).repeat(2)
         for least, mirror, share in _LOOKS:
-            # An exported graph can't hold a batch that may be empty.
-            count = (found.scores > least).sum().clamp(min=2).item()
-            torch._check(count >= 2)
+            count = (found.scores > least).sum().clamp(min=_ALWAYS_LOOKED_AT).item()
+            torch._check(count >= _ALWAYS_LOOKED_AT)
             torch._check(count <= MOST_TARGETS)
             candidates = Found(*(part.narrow(0, 0, count) for part in found))  # type: ignore[arg-type]
             boxes, scores = self._look(pyramid, candidates, mirror, share)
             boxes = torch.minimum(boxes.clamp(min=0), size)
-            found = _distinct(boxes, scores * (candidates.scores > least) * (sizes_of(boxes) > 1), boxes)
+            found = _distinct(boxes, scores * (candidates.scores > _FAINTEST) * (sizes_of(boxes) > 1), boxes)
         return Found(found.boxes / size, found.scores)
 
     def pyramid(self, image: Tensor) -> list[Tensor]:
@@ -91,7 +91,7 @@ class FinderNetwork(nn.Module):
             all_scores.append(logits[0].sigmoid() * suits)
         boxes, scores = _best(torch.cat(all_boxes), torch.cat(all_scores), _MOST_CELLS)
         found = _distinct(boxes, scores, widened(boxes))
-        voted = _voted(found.boxes, boxes, scores * (scores > 0.1))
+        voted = _voted(found.boxes, boxes, scores * (scores > _FAINTEST))
         return Found(torch.minimum(voted.clamp(min=0), size_of(pyramid[0]).repeat(2)), found.scores)
 
     def _look(self, pyramid: list[Tensor], candidates: Found, mirror: bool, share: float) -> Found:
