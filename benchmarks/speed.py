@@ -101,7 +101,7 @@ def watch_floor(bench, video, model, out):
     frames = sum(1 for _ in av.open(video).decode(video=0))
     decoding = (perf_counter() - began) / cores()
     detector = DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50").requires_grad_(False)
-    detecting = operations(detector, torch.zeros(1, 3, 288, 512)) / bench.rates[torch.float32]
+    detecting = operations(detector, torch.zeros(1, 3, 450, 800)) / bench.rates[torch.float32]
     looks = sum(int(line.split(",")[7]) for line in (out / "tracks.csv").read_text().splitlines()[1:])
     return decoding + (frames // 15 + 1) * detecting + looks * bench.arithmetic[model.stem]
 

@@ -11,6 +11,8 @@ from shipsight.nn.dense import Cells, widened
 from shipsight.nn.dense_loss import IGNORED, PADDING, TARGET, assign, dense_loss
 from shipsight.nn.folding import fold_batch_norms
 from shipsight.nn.judge import Judge
+from shipsight.runtime.onnx_runtime import OnnxRuntime
+from shipsight.runtime.tracing import to_graph
 
 
 def some_cells():
@@ -79,3 +81,11 @@ def test_the_judge_doubts_only_what_is_like_its_false_alarms():
     judge = Judge.fitted(targets[:20], clutter[:20])
     assert judge(targets[20:]).min() > 0.9
     assert judge(clutter[20:]).mean() < 0.25
+
+
+def test_the_judge_exports():
+    torch.manual_seed(0)
+    judge, directions = Judge.fitted(torch.randn(9, 6), torch.randn(9, 6)), torch.randn(5, 6)
+    graph = to_graph(judge, directions, ["plausibility"], any_size=False)
+    (outputs,) = OnnxRuntime(graph.SerializeToString()).run([directions.numpy()])
+    assert outputs["plausibility"] == pytest.approx(judge(directions).numpy(), abs=1e-5)

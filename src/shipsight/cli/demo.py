@@ -46,7 +46,7 @@ def show_scenes(folder: Path, device: str) -> None:
     """Leaves its last picture at found/harbour.jpg."""
     data, model, harbour, found = (folder / name for name in ("scenes", "scenes.safetensors", "harbour.jpg", "found"))
     draw_scenes(data, _SCENES, _SCENE_KINDS)
-    draw_scene(_SCENE_KINDS, 203, (900, 340))[0].save(harbour, quality=95)
+    draw_scene(_SCENE_KINDS, 203)[0].save(harbour, quality=90)
     say()
     say("With boxes, it also learns to find its targets in a whole scene. Drawings need only a few steps.")
     _step(f"shipsight train {data} --out {model} --set finder.steps={_FINDER_STEPS}")

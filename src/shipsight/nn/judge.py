@@ -28,4 +28,4 @@ class Judge(nn.Module):
 
     def forward(self, directions: Tensor) -> Tensor:
         """The factor on each one's detection score."""
-        return (self.linear(directions)[:, 0] / _NO_DOUBT).clamp(_LEAST, 1)
+        return (self.linear(directions)[:, 0] / _NO_DOUBT).clamp(_LEAST, 1.0)
