@@ -8,7 +8,7 @@ from huggingface_hub import constants
 
 from shipsight import ShipsightError
 from shipsight.core import hub
-from shipsight.detection.detector import DEFAULT_DETECTOR
+from shipsight.detection.general import DEFAULT_DETECTOR
 from shipsight.fitting import siglip
 from shipsight.methods import METHODS
 from shipsight.nn.encoders.backbones import build_backbone
