@@ -20,16 +20,19 @@ if TYPE_CHECKING:
     from shipsight.training.distill import distill
     from shipsight.training.from_names import train_from_names
     from shipsight.training.train import train
+    from shipsight.video.events import Event, TrackRecord
     from shipsight.video.watch import watch
 
 __all__ = [
     "DetectionEvaluation",
     "Evaluation",
+    "Event",
     "Explanation",
     "Prediction",
     "Recognizer",
     "Scene",
     "ShipsightError",
+    "TrackRecord",
     "TrainingReport",
     "Unreadable",
     "Vessel",
@@ -47,11 +50,13 @@ __all__ = [
 _HOMES = {
     "DetectionEvaluation": "evaluation.results",
     "Evaluation": "evaluation.results",
+    "Event": "video.events",
     "Explanation": "explanation.results",
     "Prediction": "inference.answers",
     "Recognizer": "recognizer",
     "Scene": "inference.answers",
     "ShipsightError": "core.errors",
+    "TrackRecord": "video.events",
     "TrainingReport": "model.report",
     "Unreadable": "core.errors",
     "Vessel": "inference.answers",

@@ -13,6 +13,7 @@ import pytest
 from fastapi.testclient import TestClient
 from helpers import QUICK, as_flags, film, harbour, rows_of, until, without_torch, write
 from PIL import Image
+from shipsight.video.tracks import Track, Tracks
 
 import shipsight
 from shipsight.data.sources import read_sources
@@ -22,7 +23,6 @@ from shipsight.detection.general import GeneralDetector
 from shipsight.inference.classification import Classification
 from shipsight.labelling.table import ProposalTable
 from shipsight.video.annotate import AnnotatedVideo
-from shipsight.video.tracks import Track, Tracks
 
 
 @pytest.fixture(scope="module")

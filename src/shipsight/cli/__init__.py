@@ -24,7 +24,7 @@ from shipsight.cli.watch import watch
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.words import printable
 
-_EXTRAS = {"transformers": "best", "av": "video", "trackers": "video", "supervision": "video"}
+_EXTRAS = {"transformers": "best", "av": "video", "cv2": "video", "requests": "video", "paho": "mqtt"}
 
 app = typer.Typer(
     help="Recognise ships and other surface targets from a few labelled photos. Start with `shipsight demo`.",
@@ -73,9 +73,7 @@ def main() -> None:
 def _what_to_install(error: ImportError) -> str:
     package = (error.name or "").partition(".")[0]
     if not isinstance(error, ModuleNotFoundError):
-        return (
-            f"a library failed to load ({first_line(error)}); on a Linux server, OpenCV needs libgl1 and libglib2.0-0"
-        )
+        return f"a library failed to load: {first_line(error)}"
     if extra := _EXTRAS.get(package):
         return f"this needs {package}, from the '{extra}' extra; in shipsight's folder, run: pip install '.[{extra}]'"
     return f"this needs {package}, which is not installed; a small installation runs only ONNX files"

@@ -45,3 +45,18 @@ Region = Annotated[
 ]
 Tiles = Annotated[bool, Option(help="Show a general detector large frames in nine tiles too, in ten times as long.")]
 KeepFinder = Annotated[bool, Option(help="Keep the model's finder, if it has one.")]
+Rate = Annotated[float, Option(help="Detections a second of video.")]
+Annotate = Annotated[bool, Option(help="Write the annotated video.")]
+Alert = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS", help="Alert once for each vessel of this class, or `unfamiliar`. Repeatable."),
+]
+Webhook = Annotated[
+    str | None,
+    Option(metavar="URL", envvar="SHIPSIGHT_WEBHOOK", help="Post alerts here, or with no --alert every event."),
+]
+Mqtt = Annotated[
+    str | None, Option(metavar="URL", envvar="SHIPSIGHT_MQTT", help="The same to mqtt://user:password@host/topic.")
+]
+SendAll = Annotated[bool, Option("--send-all", help="Send every event, though there is an --alert.")]
+KeepGb = Annotated[float, Option(metavar="GB", help="Delete the oldest video and unlabelled crops past this size.")]

@@ -47,5 +47,5 @@ def shares_inside(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     return shared_areas(boxes[:, None], others) / (areas_of(boxes)[:, None] + 1e-12)
 
 
-def as_boxes(boxes: Iterable[Box]) -> np.ndarray:
+def as_boxes(boxes: Iterable[Box | np.ndarray]) -> np.ndarray:
     return np.array(list(boxes), float).reshape(-1, 4)

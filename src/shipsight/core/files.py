@@ -27,6 +27,10 @@ def marker_of(folder: Path, command: str) -> Path:
     return folder / f".shipsight-{command}"
 
 
+def is_lookouts_crops(folder: Path) -> bool:
+    return folder.name == "crops" and marker_of(folder.parent, "watch").exists()
+
+
 def as_paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 

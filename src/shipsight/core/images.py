@@ -114,6 +114,11 @@ def orientation_of(path: Path) -> Orientation:
         return Orientation.of(image)
 
 
+def read_exif(path: Path) -> Image.Exif:
+    with _opened(path) as image:
+        return exif_of(image)
+
+
 def image_size(path: Path) -> tuple[int, int]:
     """The upright width and height."""
     return orientation_of(path).size

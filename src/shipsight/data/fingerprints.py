@@ -1,7 +1,6 @@
 """A small description of each example, from which copies and bursts are found."""
 
 import hashlib
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,6 +13,7 @@ from shipsight.core.images import Crop, load_photo
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.data.examples import Dataset, Example
+from shipsight.data.times import time_in, time_in_exif
 
 THUMBNAIL_SIDE = 32
 SKETCH_WIDTH = 32
@@ -21,7 +21,6 @@ SKETCH_WIDTH = 32
 # Model files store sketches, so these signs come from a hash that no library upgrade can change.
 _BITS = hashlib.shake_128(b"shipsight sketch").digest(THUMBNAIL_SIDE**2 * SKETCH_WIDTH // 8)
 _SIGNS = np.unpackbits(np.frombuffer(_BITS, np.uint8)).reshape(-1, SKETCH_WIDTH).astype(np.float32) * 2 - 1
-_TIME_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_T ]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +50,11 @@ def fingerprint(example: Example) -> Fingerprint:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(repr(example.region).encode())
     thumbnail = Image.fromarray(photo.pixels).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
-    stamp = camera = None
+    camera = None
     with suppress(Exception):  # Tags are parsed as they are asked for, and a bad one says nothing of the pixels.
-        # The plain DateTime tag is when a file was last saved.
-        camera, tags = photo.exif.get(ExifTags.Base.Model), photo.exif.get_ifd(ExifTags.IFD.Exif)
-        stamp = tags.get(ExifTags.Base.DateTimeOriginal) or photo.exif.get(ExifTags.Base.DateTimeOriginal)
-    taken = _seconds(str(stamp).replace(":", "")) or _seconds(example.path.stem)
+        camera = photo.exif.get(ExifTags.Base.Model)
+    stamp = time_in_exif(photo.exif) or time_in(example.path.stem)
+    taken = (stamp - datetime.min).total_seconds() if stamp else None
     (height, width, _), (left, top, right, bottom) = photo.pixels.shape, photo.region
     size = right - left, bottom - top
     return Fingerprint(
@@ -89,12 +87,3 @@ def fingerprint_some(dataset: Dataset, progress: Progress) -> list[Fingerprint]:
 
 def sketches_of(fingerprints: list[Fingerprint]) -> np.ndarray:
     return np.array([item.sketch for item in fingerprints], np.float32).reshape(-1, SKETCH_WIDTH)
-
-
-def _seconds(text: str) -> float | None:
-    if match := _TIME_IN_NAME.search(text):
-        try:
-            return (datetime.strptime("".join(match.groups()), "%Y%m%d%H%M%S") - datetime.min).total_seconds()
-        except ValueError:
-            pass
-    return None

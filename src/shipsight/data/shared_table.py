@@ -59,6 +59,10 @@ class SharedTable:
             cells[column] = self._cell(value)
         self._records[number] = mark.join(cells) + raw[len(line) :], parsed
 
+    def remove(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self._records[number] = "", []
+
     def save(self, new_rows: Iterable[Mapping[str, object]] = ()) -> None:
         """Writes what was `set`, and adds rows at the end. A column that they have and the table lacks is added."""
         new_rows = list(new_rows)

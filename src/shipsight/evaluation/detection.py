@@ -49,7 +49,7 @@ def evaluate_detection(
     has_new = any(image.objects for image, is_new in zip(scenes.images, new, strict=True) if is_new)
     counted = np.flatnonzero(new | (not has_new))
 
-    searched = replace(search, min_score=min(search.least, LEAST_SCORE)).over(
+    searched = replace(search, min_score=min(search.least, LEAST_SCORE), faint_below=search.least).over(
         Crop(scenes.images[at].path) for at in counted
     )
     outcomes = []

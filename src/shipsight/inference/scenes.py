@@ -18,6 +18,7 @@ from shipsight.model.model import Model
 
 # A distant vessel is a small part of its photo, so more pixels are kept than for one subject.
 _SIDE = 2 * WORKING_SIDE
+_MOST_FAINT = 10
 
 
 class Searched(NamedTuple):
@@ -52,6 +53,7 @@ class Search:
     min_score: float | None = None
     region: Box | None = None
     unknown_rate: float | None = None
+    faint_below: float = 0  # Of the boxes that score less, only the best few are named, as there may be hundreds.
 
     def __post_init__(self) -> None:
         check_region(self.region)
@@ -78,10 +80,16 @@ class Search:
 
     def _named(self, path: str | None, photo: Photo, found: Detections) -> Searched:
         metadata, (boxes, scores) = self.model.metadata, found.chosen(np.argsort(-prominence(found.boxes)))
-        threshold, looks = metadata.calibration.threshold(self.unknown_rate), range(len(boxes))
+        threshold, speck = (
+            metadata.calibration.threshold(self.unknown_rate),
+            Classification.of_a_speck(len(metadata.classes)),
+        )
+        named = np.argsort(-scores, kind="stable")[: (scores >= self.faint_below).sum() + _MOST_FAINT].tolist()
+        looks = zip(named, looks_at(self.model, photo.pixels, boxes, named), strict=True)
+        results = {at: result for at, (_, result) in looks}
         vessels = [
-            result.vessel(metadata, threshold, scores[at], path, photo.to_original(boxes[at].tolist()))
-            for at, (_, result) in enumerate(looks_at(self.model, photo.pixels, boxes, looks))
+            results.get(at, speck).vessel(metadata, threshold, scores[at], path, photo.to_original(box.tolist()))
+            for at, box in enumerate(boxes)
         ]
         vessels = [vessel for vessel in vessels if vessel.detection_score >= self.least]
         nothing = unnamed("no_vessel") | {"path": path, "box": None, "unknown_score": 0, "detection_score": 0}

@@ -9,10 +9,13 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from shipsight.core.errors import ShipsightError
-from shipsight.core.outputs import check_writable, writing
+from shipsight.core.files import is_lookouts_crops
+from shipsight.core.outputs import append_whole, check_writable, writing
 from shipsight.data.shared_table import Row, SharedTable
 from shipsight.data.sheets import PROPOSAL_COLUMNS
 from shipsight.model.calibration import UnknownReason
+
+_OTHER_TABLES = ".tables"
 
 
 class Proposal(BaseModel):
@@ -53,6 +56,10 @@ class ProposalTable:
                 else:
                     table.set(number, {key: row[key] for key in ("proposed", "confidence", "worth")})
             table.save(new)
+        # A lookout deletes old crops, and must know every table that may give one a label.
+        for folder in {self.photo(row).parent for row in self.rows()}:
+            if is_lookouts_crops(folder.resolve()) and self.path.resolve() not in _tables_of(folder):
+                append_whole(folder / _OTHER_TABLES, os.fsencode(self.path.resolve()) + b"\n")
 
     def append(self, proposals: Iterable[Proposal]) -> None:
         """For photos that can't be listed yet. The table's rows are not parsed."""
@@ -73,6 +80,24 @@ class ProposalTable:
                 table.set(number, {"label": label})
             table.save()
 
+    def labelled(self) -> set[Path]:
+        """The photos in this table's folder that have a label, here or in another table."""
+        tables = [ProposalTable(path) for path in _tables_of(self.path.parent) if path.exists()]
+        return {table.photo(row).resolve() for table in tables for row in table.rows() if row["label"]}
+
+    def delete_unlabelled(self, photos: list[Path]) -> list[Path]:
+        """Deletes them with their rows, but for any that have just been given a label."""
+        if not photos:
+            return []
+        with self._editing() as table:
+            labelled = self.labelled()
+            doomed = {path.resolve(): path for path in photos if path.resolve() not in labelled}
+            table.remove(number for number, row in table.rows.items() if self.photo(row).resolve() in doomed)
+            table.save()
+            for path in doomed.values():
+                path.unlink(missing_ok=True)
+        return list(doomed.values())
+
     def _row(self, proposal: Proposal) -> dict[str, object]:
         name = Path(os.path.relpath(Path(proposal.path).resolve(), self.path.parent.resolve())).as_posix()
         figures = round(proposal.confidence, 3), round(proposal.worth, 4)
@@ -85,3 +110,8 @@ class ProposalTable:
     def _editing(self) -> Iterator[SharedTable]:
         with writing(self.path), FileLock(self.path.with_name(f".{self.path.name}.lock")):
             yield self._read()
+
+
+def _tables_of(folder: Path) -> set[Path]:
+    listed = (folder / _OTHER_TABLES).read_bytes().splitlines() if (folder / _OTHER_TABLES).exists() else []
+    return {(folder / "labels.csv").resolve(), *(Path(os.fsdecode(line)) for line in listed)}

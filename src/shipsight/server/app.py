@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -55,14 +56,22 @@ def make_app(
     detector: StrPath | None = None,
     review: StrPath | None = None,
     labels: StrPath | None = None,
+    cameras: Mapping[str, str] | None = None,
+    out: StrPath = "lookout",
     progress: bool = False,
+    **orders: Any,
 ) -> FastAPI:
+    """`cameras` are addresses by name, and `orders` are `watch`'s options for them."""
     # FastAPI's own documentation pages load scripts from the internet.
     app = FastAPI(title="shipsight", docs_url=None, redoc_url=None)
     app.add_middleware(Guard, token=token)
     workers, loading = model.model.runtime.batcher.workers(), threading.Lock()
     page = render(
-        "service", review=bool(review), finds=bool(model.model.finder or detector), most_bytes=MAX_UPLOAD_BYTES
+        "service",
+        review=bool(review),
+        cameras=list(cameras or ()),
+        finds=bool(model.model.finder or detector),
+        most_bytes=MAX_UPLOAD_BYTES,
     )
     if review:
         from shipsight.server.review import review_routes
@@ -100,6 +109,12 @@ def make_app(
         boxed, saliency = map(data_address, photo_and_saliency(made, 560))
         return Served(**dict(made.prediction) | name, photo=boxed, map=saliency)
 
+    if cameras:
+        from shipsight.server.camera_routes import add_cameras
+
+        add_cameras(app, cameras, Path(out), model.model, detector, orders, Progress(progress))
+    elif orders:
+        raise ShipsightError(f"`{next(iter(orders))}` needs a camera")
     if detector:
         loaded_detector()
 

@@ -46,6 +46,10 @@ class Confirmation(BaseModel):
     label: Label  # empty to take one back
     previous: Label = ""  # what the sender believes it replaces
 
+    def among(self, classes: list[str]) -> str:
+        """The label, spelt as the class is if it names one."""
+        return {label_key(name): name for name in classes}.get(label_key(self.label), self.label)
+
 
 class Saved(Tally):
     label: str
@@ -99,7 +103,7 @@ def review_routes(model: Model, folder: Path, labels: Path | None, progress: Pro
     @router.put("/{identity}")
     def confirm(identity: str, given: Confirmation) -> Saved:
         """The label is on disk when this returns. It gets 409 if the photo's label is not `previous`."""
-        label = {label_key(name): name for name in model.classes}.get(label_key(given.label), given.label)
+        label = given.among(model.classes)
         table.confirm(photo_with(identity).name, label, given.previous)
         return Saved(**dict(state()[0]), label=label)
 

@@ -49,7 +49,7 @@ def unlabelled_examples(
         return
     detector = detector_for(model, source, progress, tiles=False)
     for index, video in enumerate(videos):
-        segments = _opened(video, progress).segments(_SECONDS_BETWEEN_FRAMES, previews=False)
+        segments = _opened(video).segments(_SECONDS_BETWEEN_FRAMES, progress.say, previews=False)
         frames = model.runtime.batcher.each(
             segments, lambda item: (item.pixels, detector.find(item.pixels, detector.min_score).boxes)
         )
@@ -64,9 +64,9 @@ def spread_of_frames(footage: list[Path], most: int, scratch: Path, progress: Pr
     photos, videos = photos_and_videos(footage)
     videos, frames = evenly(videos, most), []
     for index, video in enumerate(videos):
-        source = _opened(video, progress)
+        source = _opened(video)
         interval = max(1, (source.seconds or 0) * len(videos) / most)
-        with closing(source.segments(interval, previews=False)) as segments:
+        with closing(source.segments(interval, progress.say, previews=False)) as segments:
             for number, segment in enumerate(progress.track(segments, f"Reading {video.name}")):
                 path = _saved(segment.pixels, scratch / f"{index}-{number}.jpg")
                 frames.append(AnnotatedImage(path, group=f"video {index}, part {number // 5}"))
@@ -79,10 +79,10 @@ def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def _opened(video: Path, progress: Progress) -> "Source":
+def _opened(video: Path) -> "Source":
     from shipsight.data.video.source import Source
 
-    return Source(str(video), progress.say, threading.Event())
+    return Source(str(video), threading.Event())
 
 
 def _saved(pixels: np.ndarray, path: Path) -> Path:

@@ -1,1 +1,1 @@
-"""Follows and names the vessels in a video or a camera stream."""
+"""A lookout: follows, names, counts and reports the vessels in a video or a camera stream."""

@@ -1,42 +1,22 @@
-"""What `watch` leaves in its folder. Each track is on disk as soon as it ends, and a second run adds to the first."""
+"""A lookout's tables and crops. Each track is in them as soon as it ends, and a second run adds to the first."""
 
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import count
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from PIL import Image
-from pydantic import BaseModel
 
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.outputs import append_whole, write_whole
 from shipsight.core.text import read_text
 from shipsight.data.shared_table import SharedTable
-from shipsight.inference.answers import Vessel
 from shipsight.labelling.table import Proposal, ProposalTable
-from shipsight.labelling.uncertainty import uncertainty
-from shipsight.model.calibration import UnknownReason
-from shipsight.reports.pictures import encoded
-from shipsight.video.tracks import Track
+from shipsight.video.events import Event, TrackRecord, crop_name
+from shipsight.video.retention import crops_in
 
-
-class TrackRecord(BaseModel):
-    track: int
-    first_seen: float  # seconds from the start
-    last_seen: float
-    label: str | None  # None if it was too small to name
-    confidence: float
-    unknown: bool
-    unknown_score: float
-    looks: int
-    crop: str
-    source: str
-    time: str | None  # when it was first seen, in UTC, for a live source
-    unknown_reason: UnknownReason | None = None
+# A table is read whole for each row that is added, so a long one is set aside and a new one begun.
+_MOST_TABLE_BYTES, _MOST_LOG_BYTES = 4_000_000, 1_000_000
 
 
 class _Backlog:
@@ -58,57 +38,28 @@ class _Backlog:
 
 
 class Records:
-    def __init__(self, folder: Path, source: str, live: bool, say: Callable[[str], None]) -> None:
-        self._folder, self._source, self._live, self._started = folder, source, live, datetime.now(UTC)
-        self._say = say
-        table = ProposalTable(folder / "crops/labels.csv")
-        names = [path.name for path in folder.glob("crops/*")] + [row["path"] for row in table.rows()]
-        numbers = [int(found[1]) for name in names if (found := re.fullmatch(r"track-(\d+)\.jpg", name))]
+    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+        self._folder, self._say = folder, say
+        self.labels = ProposalTable(folder / "crops/labels.csv")
+        names = (re.fullmatch(r"track-(\d+)\.jpg", row["path"]) for row in self.labels.rows())
+        # After a kill, a track may end a second time.
+        self._listed = {number for path in sorted(folder.glob("tracks*.csv"))[-2:] for number in _leading_numbers(path)}
         # People move crops into class folders and delete tables, so the count is also kept on its own.
         self._counter = folder / ".last-track"
-        listed = [_leading_numbers(path) for path in (self._counter, *folder.glob("tracks*.csv")) if path.is_file()]
-        self._last_number = max([*numbers, *(number for part in listed for number in part)], default=0)
-        self.first_number = self._last_number + 1
-        videos = (folder / f"annotated{'' if number == 1 else f'-{number}'}.mp4" for number in count(1))
-        self.video = next(path for path in videos if not path.exists())
-        self._tracks = _Backlog(lambda records: _append_tracks(folder / "tracks.csv", records), self.log)
-        self._proposals = _Backlog(table.append, self.log)
-        _append_tracks(folder / "tracks.csv", [])
+        used = [*self._listed, *crops_in(folder), *(int(name[1]) for name in names if name)]
+        self.last_number = max(used + (_leading_numbers(self._counter) if self._counter.exists() else []), default=0)
+        self._tracks = _Backlog(self._append, self.log)
+        self._proposals = _Backlog(self.labels.append, self.log)
+        self._append([])
 
-    def add(self, track: Track, answer: Vessel) -> TrackRecord:
-        assert track.number
-        assert isinstance(track.crop, np.ndarray)
-        crop = f"crops/track-{track.number:05}.jpg"
-        appeared = self._started + timedelta(seconds=track.first_seen)
-        record = TrackRecord(
-            track=track.number,
-            first_seen=round(track.first_seen, 2),
-            last_seen=round(track.last_seen, 2),
-            label=answer.label,
-            confidence=answer.confidence,
-            unknown=answer.unknown,
-            unknown_score=answer.unknown_score,
-            looks=track.looks,
-            crop=crop,
-            source=self._source,
-            time=appeared.isoformat(timespec="seconds") if self._live else None,
-            unknown_reason=answer.unknown_reason,
-        )
-        self._last_number = max(self._last_number, track.number)
-        write_whole(self._counter, f"{self._last_number}\n".encode(), durable=False)
-        write_whole(self._folder / crop, encoded(Image.fromarray(track.crop), quality=95))
-        self._tracks.add(record)
-        self._proposals.add(
-            Proposal(
-                path=str(self._folder / crop),
-                proposed=answer.label or "",
-                confidence=answer.confidence,
-                unknown=answer.unknown,
-                worth=uncertainty(answer),
-                group=f"{self._started:%Y%m%dT%H%M%S} track {track.number}",
-            )
-        )
-        return record
+    def add(self, record: TrackRecord, crop: bytes, worth: float, run: str) -> None:
+        write_whole(self._counter, f"{self.last_number}\n".encode(), durable=False)
+        path = self._folder / crop_name(record.track)
+        if not path.exists():  # A crop that a person has labelled stays the one that they saw.
+            write_whole(path, crop)
+            self._proposals.add(proposal_for(path, record, worth, run))
+        if record.track not in self._listed:
+            self._tracks.add(record)
 
     def close(self) -> None:
         for backlog in (self._tracks, self._proposals):
@@ -117,14 +68,36 @@ class Records:
         if self._proposals.waiting:
             self.log("Some crops are not listed in crops/labels.csv. `serve --review` will add them.")
         if self._tracks.waiting:
-            aside = self._folder / f"tracks-{self._started:%Y%m%dT%H%M%S}.csv"
-            _append_tracks(aside, self._tracks.waiting)
+            _append_tracks(aside := self._dated_table(), self._tracks.waiting)
             self.log(f"The tracks that tracks.csv could not take are in {aside.name}.")
 
     def log(self, line: str) -> None:
         stamped = f"{datetime.now(UTC).isoformat(timespec='seconds')} {line}\n"
-        append_whole(self._folder / "watch.log", stamped.encode(errors="backslashreplace"))
+        append_whole(path := self._folder / "watch.log", stamped.encode(errors="backslashreplace"))
+        with suppress(OSError):
+            if path.stat().st_size > _MOST_LOG_BYTES:
+                path.replace(path.with_name("watch-earlier.log"))
         self._say(line)
+
+    def _append(self, records: list[TrackRecord]) -> None:
+        path = self._folder / "tracks.csv"
+        if records and path.exists() and path.stat().st_size > _MOST_TABLE_BYTES:
+            path.rename(self._dated_table())
+        _append_tracks(path, records)
+
+    def _dated_table(self) -> Path:
+        return self._folder / f"tracks-{datetime.now(UTC):%Y%m%dT%H%M%S}.csv"
+
+
+def proposal_for(crop: Path, said: TrackRecord | Event, worth: float, run: str) -> Proposal:
+    return Proposal(
+        path=str(crop),
+        proposed=said.label or "",
+        confidence=said.confidence,
+        unknown=said.unknown,
+        worth=worth,
+        group=f"{run[:8]} track {said.track}",
+    )
 
 
 def _leading_numbers(path: Path) -> list[int]:
@@ -134,5 +107,10 @@ def _leading_numbers(path: Path) -> list[int]:
 
 
 def _append_tracks(path: Path, records: list[TrackRecord]) -> None:
-    table = SharedTable(path, ["track"] if path.exists() else list(TrackRecord.model_fields), "tracks")
-    table.save(record.model_dump() for record in records)
+    # To `train`, a column called `path` is one of photos.
+    columns = ["waypoints" if name == "path" else name for name in TrackRecord.model_fields]
+    SharedTable(path, ["track"] if path.exists() else columns, "tracks").save(
+        record.model_dump(exclude={"path"})
+        | {"waypoints": " | ".join(f"{at:.1f} {x:g} {y:g}" for at, x, y in record.path)}
+        for record in records
+    )

@@ -1,10 +1,12 @@
 """Each frame's time, from stamps that may be missing, out of order or started afresh."""
 
 import math
+import time
 
 import av
 
 _REORDERING = 1.0  # A stamp that goes back by more seconds than this starts a new recording.
+_MOST_DRIFT = 60  # seconds. A playlist runs up to half of this late.
 
 
 class FrameClock:
@@ -27,3 +29,19 @@ class FrameClock:
         stamped = self._kind in stamps and (self._kind == "dts" or self._last != shown)
         self._now = max(stamps[self._kind] + self._offsets[self._kind], self._now + 1e-3) if stamped else expected
         return self._now
+
+
+class WallClock:
+    """Ties a live stream's seconds to the time of day, though a camera's clock drifts and a machine's may be set."""
+
+    def __init__(self, start: float | None, after: float | None) -> None:
+        """To go on from an earlier run, give the Unix time of its second 0, and the second that it reached."""
+        self._start = start
+        self._shift = 0 if start is None or after is None else max(time.time() - start, after + 1e-3)
+
+    def read(self, seconds: float) -> tuple[float, float]:
+        """The frame's second, and the Unix time of second 0."""
+        now = seconds + self._shift
+        if self._start is None or abs(time.time() - now - self._start) > _MOST_DRIFT:
+            self._start = time.time() - now
+        return now, self._start

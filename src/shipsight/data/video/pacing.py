@@ -69,3 +69,11 @@ def paced(
         report()
     if reader.failure:
         raise reader.failure
+
+
+def in_real_time(segments: Iterator[Segment], stop: threading.Event) -> Iterator[Segment]:
+    began = None
+    for segment in segments:
+        began = began or time.monotonic() - segment.time
+        stop.wait(max(0, began + segment.time - time.monotonic()))
+        yield segment

@@ -1,6 +1,6 @@
 """From decoded frames to upright 8-bit pictures, a few of them for analysis."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,18 +27,25 @@ class Segment:
     time: float
     pixels: np.ndarray
     previews: list[tuple[float, np.ndarray]]  # ending with that frame's own
+    scale: float = 1  # the camera's pixels for each of these
 
 
-def segmented(frames: Iterator[TimedFrame], interval: float, previews: bool) -> Generator[Segment, None, None]:
+def preview_size(size: Sequence[int]) -> list[int]:
+    """Encoders need even sides."""
+    scale = min(1, _PREVIEW_SIDE / max(size))
+    return [max(2, 2 * round(side * scale / 2)) for side in size]
+
+
+def segmented(
+    frames: Iterator[TimedFrame], interval: float, previews: bool, due: float = 0
+) -> Generator[Segment, None, None]:
     shrinker, converter = VideoReformatter(), VideoReformatter()
     size: list[int] = []  # of every preview, even if the camera's changes
     small: list[tuple[float, np.ndarray]] = []
-    due, last = 0.0, None
+    last = None
 
     def preview(timed: TimedFrame) -> tuple[float, np.ndarray]:
-        if not size:
-            scale = min(1, _PREVIEW_SIDE / max(_shown_size(timed)))
-            size.extend(max(2, 2 * round(side * scale / 2)) for side in _shown_size(timed))
+        size[:] = size or preview_size(_shown_size(timed))
         return timed.time, _picture(timed.frame, size, shrinker, "FAST_BILINEAR")
 
     def segment(timed: TimedFrame) -> Segment:

@@ -1,5 +1,6 @@
 """Opens a video file, or a live source that may drop or freeze."""
 
+import hashlib
 import math
 import re
 import threading
@@ -12,8 +13,10 @@ from typing import Any
 import av
 
 from shipsight.core.errors import ShipsightError
-from shipsight.data.video.clock import FrameClock
-from shipsight.data.video.pacing import paced
+from shipsight.data.times import time_in
+from shipsight.data.video.clock import FrameClock, WallClock
+from shipsight.data.video.feed import Feed, unix_time
+from shipsight.data.video.pacing import in_real_time, paced
 from shipsight.data.video.segments import Segment, TimedFrame, segmented
 
 FROZEN_SECONDS = 10.0
@@ -30,10 +33,14 @@ def without_secrets(address: str) -> str:
     return f"{scheme}://{found[1] + (found[2] or '') if found else '...'}"
 
 
-class Source:
-    def __init__(self, address: str, log: Callable[[str], None], stop: threading.Event) -> None:
-        self._address, self._log, self.stop, self.name = address, log, stop, without_secrets(address)
-        self._remote = bool(re.match(r"\w{2,}://", address))
+def is_remote(address: str) -> bool:
+    return bool(re.match(r"\w{2,}://", address))
+
+
+class Source(Feed):
+    def __init__(self, address: str, stop: threading.Event, start: float | None = None, follow: bool = False) -> None:
+        """With `follow`, a file plays in real time, as a camera would."""
+        self._address, self.stop, self.name, self._remote = address, stop, without_secrets(address), is_remote(address)
         self._device = not self._remote and Path(address).is_char_device()
         # In multiples of FROZEN_SECONDS. A playlist is silent while each of its segments is recorded.
         self._damaged, self._patience = False, 3 if ".m3u8" in address else 1
@@ -50,15 +57,43 @@ class Source:
             not self._is_playlist and form != "mpjpeg" and 0 < (container.size or 0) < 2**31 - 1
         )
         is_download = address.lower().startswith(("http", "ftp")) and ends and not self._is_picture
-        self.live = self._device or (self._remote and not is_download)
-        self.seconds = None if self.live or not container.duration else container.duration / av.time_base
+        self.live = follow or self._device or (self._remote and not is_download)
+        if self._device or (self._remote and not is_download):
+            return
+        self.seconds = container.duration / av.time_base if container.duration else None
+        self.recording = self._identity()
+        self.start = start or self._recorded_at() or (time.time() if follow else None)
 
-    def segments(self, interval: float, previews: bool = True) -> Generator[Segment, None, None]:
-        """One for each `interval`."""
-        if not self.live:
-            return segmented(self._file_frames(), interval, previews)
-        segments = segmented(self._live_frames(interval), interval, previews)
-        return paced(segments, interval, self._is_playlist, self.stop, self._log)
+    def segments(
+        self, interval: float, log: Callable[[str], None], previews: bool = True, after: float | None = None
+    ) -> Generator[Segment, None, None]:
+        self._log = log
+        if not self.recording:
+            segments = segmented(self._clocked(self._live_frames(interval), after), interval, previews)
+            return paced(segments, interval, self._is_playlist, self.stop, log)
+        segments = segmented(self._file_frames(after), interval, previews, 0 if after is None else after + interval)
+        return paced(in_real_time(segments, self.stop), interval, True, self.stop, log) if self.live else segments
+
+    def _identity(self) -> str:
+        """It outlasts a new name. A file that is still being recorded keeps it too."""
+        if self._remote:
+            return f"{self.name} {self._container.size} {self._container.duration}"
+        with Path(self._address).open("rb") as file:
+            return hashlib.sha256(file.read(1 << 22)).hexdigest()
+
+    def _recorded_at(self) -> float | None:
+        tags = {key.lower(): value for key, value in self._container.metadata.items()}
+        for key in ("com.apple.quicktime.creationdate", "creation_time"):
+            with suppress(ShipsightError):  # A camera with no clock writes 1904 or 1970.
+                if start := unix_time(tags.get(key)):
+                    return start
+        return unix_time(time_in(Path(self._address).stem))
+
+    def _clocked(self, frames: Iterator[TimedFrame], after: float | None) -> Iterator[TimedFrame]:
+        clock = WallClock(self.start, after)
+        for timed in frames:
+            now, self.start = clock.read(timed.time)
+            yield timed._replace(time=now)
 
     def _open(self) -> av.container.InputContainer:
         if self._remote or self._device:
@@ -74,11 +109,16 @@ class Source:
             raise ShipsightError(f"{self.name} holds no video")
         return container
 
-    def _decoded(self) -> Iterator[TimedFrame]:
+    def _decoded(self, after: float | None = None) -> Iterator[TimedFrame]:
         with self._container as container:
             stream = container.streams.video[0]
             clock = FrameClock(1 / float(stream.guessed_rate or 25))
             aspect = float(stream.sample_aspect_ratio or 1)
+            # Only these formats have an index, and stamps that never start afresh.
+            if after and {"mp4", "matroska"} & set(container.format.name.split(",")):
+                first = next(container.decode(stream))
+                clock.time_of(first)
+                container.seek((first.pts or 0) + int(after / (stream.time_base or 1)), stream=stream)
             for packet in container.demux(stream):
                 if self.stop.is_set():
                     return
@@ -90,13 +130,15 @@ class Source:
                     TimedFrame(clock.time_of(frame), frame, aspect if 0.2 < aspect < 5 else 1) for frame in frames
                 )
 
-    def _file_frames(self) -> Iterator[TimedFrame]:
+    def _file_frames(self, after: float | None) -> Iterator[TimedFrame]:
         timed = None
         try:
-            for timed in self._decoded():
-                yield timed
+            for timed in self._decoded(after):
+                if after is None or timed.time > after:
+                    yield timed
         except (av.FFmpegError, OSError):
             self._damaged = True
+        self.exhausted = not self.stop.is_set()
         if not timed and not self.stop.is_set():
             raise ShipsightError(f"{self.name} has no frame that can be decoded")
         if timed and self._damaged:

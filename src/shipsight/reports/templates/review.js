@@ -74,8 +74,7 @@ function offer(place) {
 }
 
 async function save(item, label, previous) {
-  const options = { method: "PUT", headers: { "Content-Type": "application/json" }, body: JSON.stringify({ label, previous }) };
-  const { label: saved, ...tally } = await (await ask("review/" + item.id, options)).json();
+  const { label: saved, ...tally } = await put("review/" + item.id, { label, previous });
   Object.assign(queue, tally);
   return saved;
 }

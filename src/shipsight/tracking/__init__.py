@@ -1,0 +1,1 @@
+"""Follows targets from frame to frame, and across lines. Boxes are in fractions of the frame."""
