@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,14 @@ def photos():
     if "SHIPSIGHT_DATA" not in os.environ:
         pytest.skip("SHIPSIGHT_DATA does not name the folder of benchmark photos")
     return Path(os.environ["SHIPSIGHT_DATA"])
+
+
+@pytest.fixture
+def closed_port():
+    """It is ours, and refuses every connection."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield unused.getsockname()[1]
 
 
 @dataclass

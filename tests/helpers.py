@@ -15,6 +15,7 @@ from shipsight.data.drawings import draw
 
 KINDS = ("buoy", "frigate", "tug")
 COLOURS = ("green", "red", "yellow")
+LINE = (0.75, 0, 0.75, 1)
 # The real backbone on few tokens.
 QUICK = {"glance_tokens": 96, "zoom_tokens": 64, "axes": 32}
 
@@ -144,6 +145,12 @@ def harbour(*places, size=(480, 270)):
         pen.polygon([(x - 40, y - 13), (x - 37, y), (x + 32, y), (x + 40, y - 16)], (190, 45, 35))
         pen.rectangle((x - 8, y - 36, x + 20, y - 14), (235, 235, 230))
     return scene
+
+
+def passing(tugs):
+    """Frames for two a second. One tug is moored, and every 80 s another comes up on the right and crosses LINE."""
+    empty, trip = harbour(0.2), [harbour(0.2, 0.6 + step / 75) for step in range(23)]
+    return ([empty] * 10 + trip + [empty] * 127) * tugs
 
 
 def film(path, scenes, rate=10, rotation=0):

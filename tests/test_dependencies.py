@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-DECLARED = {*PROJECT["dependencies"], *EXTRAS["best"], *EXTRAS["heic"], *EXTRAS["video"]}
+DECLARED = {*PROJECT["dependencies"], *EXTRAS["best"], *EXTRAS["heic"], *EXTRAS["video"], *EXTRAS["mqtt"]}
 # Where the way from an ONNX file to an answer would turn off towards torch, a download or an optional format.
 NOT_ON_A_DEVICE = {
     "shipsight",

@@ -41,7 +41,7 @@ def frames_of(scenes):
 
 
 def segments_of(address, log=print):
-    return Source(str(address), log, threading.Event()).segments(0.5)
+    return Source(str(address), threading.Event()).segments(0.5, log)
 
 
 @pytest.fixture
