@@ -53,12 +53,13 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="the folder of benchmark photos")
     parser.add_argument("model", help="trained on DATA/fleet")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--keep", type=Path, help="where to leave the last video")
     given, rows = parser.parse_args(), {}
     keep_freed_memory()
     model = shipsight.load(given.model)
     for seed in given.seeds:
         with tempfile.TemporaryDirectory() as scratch:
-            vessels, video = traffic(given.data / "fleet", seed), Path(scratch, "traffic.mp4")
+            vessels, video = traffic(given.data / "fleet", seed), given.keep or Path(scratch, "traffic.mp4")
             film(vessels, given.data / "videos/tanker-from-drone.mp4", video)
             began = time.perf_counter()
             news = list(shipsight.watch(model, video, Path(scratch, "seen"), events=True, tracks=True, lines=[LINE]))

@@ -14,17 +14,19 @@ from shipsight.tracking.tracker import Tracker
 
 SIZE = 320
 HULLS = [np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8).repeat(8, 0).repeat(8, 1) for seed in (1, 2)]
+SHORE = np.full((SIZE, SIZE, 3), 90, np.uint8)
+SHORE[:80] = np.random.default_rng(0).integers(0, 256, (8, 32, 3)).repeat(10, 0).repeat(10, 1)
 
 
 def box_at(left, top=0.4):
     return np.array([left, top, left + 0.1, top + 0.1])
 
 
-def followed(frames, step=0.5, merging=False):
+def followed(frames, step=0.5, merging=False, pan=0):
     """Each frame has the left edges of the hulls in view, by kind. With `merging`, those that touch share one box."""
     tracker, ended, numbers = Tracker(0.5, GeneralDetector.tracking), [], iter(range(1, 99))
     for at, lefts in enumerate(frames):
-        pixels, now = np.full((SIZE, SIZE, 3), 90, np.uint8), at * step
+        pixels, now = np.roll(SHORE, at * pan, axis=1), at * step
         for kind, left in lefts.items():
             pixels[128:160, round(left * SIZE) :][:, :32] = HULLS[kind]
         boxes = np.array([box_at(left) for left in lefts.values()]).reshape(-1, 4)
@@ -79,6 +81,12 @@ def test_two_vessels_that_pass_in_one_box_keep_their_tracks():
 def test_a_swing_at_anchor_is_no_movement():
     (track,) = followed([{0: 0.4 + 0.03 * np.sin(at / 5)} for at in range(100)])
     assert (track.moved, track.moored) == (False, True)
+
+
+@pytest.mark.parametrize(("pan", "moved"), [(4, False), (0, True)])
+def test_the_cameras_own_movement_is_not_the_vessels(pan, moved):
+    (track,) = followed([{0: 0.1 + 4 * at / SIZE} for at in range(40)], pan=pan)
+    assert track.moved == moved
 
 
 def pooled(*results):

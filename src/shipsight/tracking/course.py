@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from shipsight.tracking.arrays import Vector
 from shipsight.tracking.motion import Motion
 
 Direction = Literal["left", "right", "up", "down"]
@@ -24,7 +25,9 @@ class Course:
     """A leg is the vessel's own size, so neither a restless box nor a swing at anchor makes one."""
 
     waypoints: list[Waypoint] = field(default_factory=list)
-    direction: Direction | None = None  # of the last leg. None if it has never moved.
+    direction: Direction | None = None  # of the last leg
+    origin: Vector | None = None  # where it was first seen, carried along with the background as the camera moves
+    moved: bool = False  # both in the picture and against the background
 
     @property
     def velocity(self) -> np.ndarray:
@@ -32,12 +35,20 @@ class Course:
         seconds, *shift = np.subtract(self.waypoints[-1], self.waypoints[-3:][0])
         return np.array(shift) / (seconds or 1)
 
+    def pan(self, warp: np.ndarray) -> None:
+        if self.origin is not None:
+            self.origin = warp @ np.r_[self.origin, 1]
+
     def follow(self, motion: Motion, now: float, size: np.ndarray) -> None:
-        if self.waypoints:
+        leg = motion.unit.clip(max=_LONGEST_LEG)
+        if self.origin is None:
+            self.origin = motion.centre
+        else:
             shift = motion.centre - self.waypoints[-1][1:]
-            if np.hypot(*(shift / motion.unit.clip(max=_LONGEST_LEG))) < 1:
+            if np.hypot(*(shift / leg)) < 1:
                 return
             self.direction = direction_of(shift * size)
+            self.moved |= bool(np.hypot(*((motion.centre - self.origin) / leg)) >= 1)
         if len(self.waypoints) >= _MOST_WAYPOINTS:
             del self.waypoints[1::2]
         x, y = motion.centre.tolist()

@@ -57,7 +57,7 @@ class Track:
 
     @property
     def moved(self) -> bool:
-        return self.course.direction is not None
+        return self.course.moved
 
     @property
     def moored(self) -> bool:

@@ -104,6 +104,7 @@ class Tracker:
         gap, self._now = 0 if self._now is None else now - self._now, now
         for track in self.tracks:
             track.motion.predict(min(gap * min(1, _LONGEST_STEP / self.spacing), _RETURNING), warp)
+            track.course.pan(warp)
         self._gaps.extend([gap] if gap else [])
         # Through a gap in the stream, a moving vessel is lost, but a moored one must still be waited for.
         for track in self.tracks if gap > self._at_least(_COASTING) else ():
@@ -119,7 +120,8 @@ class Tracker:
             track.missed = track.lost = 0
         else:
             expected = track.motion.box[None]
-            track.outside |= bool(track.at_edge and track.moved and shares_inside(expected, bounds[None]) < _IN_PICTURE)
+            going_out = track.at_edge and track.course.direction
+            track.outside |= bool(going_out and shares_inside(expected, bounds[None]) < _IN_PICTURE)
             track.missed += gap
             track.lost += gap * bool(track.outside or shares_inside(expected, others).max(initial=0) < _COVERED)
 

@@ -88,6 +88,7 @@ class Announcer:
         mark, box = self._mark, (track.box * np.tile(self._mark.size, 2)).round(1).tolist()
         # It depends on no track's number, so that a recording that is watched again gives the same.
         what = self._camera, mark.recording or mark.run, f"{mark.origin + self._now:.3f}", kind, box
+        identity = ascii((what, particulars.get("line"), particulars.get("alert")))
         return Event(
             **self._description(track) | particulars,
             event=kind,
@@ -95,15 +96,14 @@ class Announcer:
             time=utc(mark.start, self._now),
             box=box,
             camera=self._camera,
-            id=hashlib.sha256(ascii((what, particulars.get("line"), particulars.get("alert"))).encode()).hexdigest()[
-                :20
-            ],
+            id=hashlib.sha256(identity.encode()).hexdigest()[:20],
         )
 
     def _description(self, track: Track) -> dict[str, Any]:
         answer = self._mark.said[track.number or 0].answer
         keys = answer.model_dump(include={"label", "confidence", "unknown", "unknown_reason"})
-        return keys | {"track": track.number, "moved": track.moved, "direction": track.course.direction}
+        direction = track.course.direction if track.moved else None
+        return keys | {"track": track.number, "moved": track.moved, "direction": direction}
 
     def _path(self, track: Track) -> list[Waypoint]:
         points = [*track.course.waypoints, (track.last_seen, *centres_of(track.box))]

@@ -34,7 +34,7 @@ function newCard(name, track) {
 function fill(card, { latest, alert, correction }) {
   const guess = latest.unknown ? `Unknown (${why(latest)})` : `${latest.label} ${percent(latest.confidence)}`;
   const when = latest.time ? new Date(latest.time).toLocaleTimeString() : seconds(latest.seconds);
-  const doing = { appeared: "appeared", renamed: "renamed", crossed: `crossed ${latest.line} going ${latest.direction}`, left: "left" };
+  const doing = { appeared: "appeared", renamed: "renamed", crossed: `crossed ${latest.line} going ${latest.direction}`, left: "has gone" };
   card.correction = correction ?? "";
   card.classList.toggle("alerted", !!alert);
   card.querySelector("b").textContent = `${alert ? "Alert: " : ""}${correction ? correction + " ✓" : guess}`;
