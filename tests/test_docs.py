@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
-from helpers import KINDS, film, harbour, write
+from helpers import KINDS, film, harbour, passing, write
 
 from shipsight.methods import METHODS
 from shipsight.studies.declaration import read_declaration
@@ -63,6 +63,15 @@ def test_the_small_offline_installation_works(onnx_path, detector_path, drawings
     assert re.search(r"^tug .* boat.jpg$", shown, re.MULTILINE)
     assert "Wrote 1 track" in shown
     assert not list(tmp_path.glob("bundle/torch*"))
+
+
+def test_the_lookout_example_runs(model_path, detector_path, tmp_path, monkeypatch, capsys):
+    shutil.copy(model_path, tmp_path / "boats.safetensors")
+    film(tmp_path / "harbour.mp4", passing(1)[:34], rate=2)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("shipsight.detection.general.DEFAULT_DETECTOR", str(detector_path))
+    exec(examples("lookout.md", "python")[0], {})
+    assert re.search("^crossed 2 .* right$", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_the_example_study_is_valid(tmp_path):
