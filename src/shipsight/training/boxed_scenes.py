@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from shipsight.core.boxes import areas_of, as_boxes, shares_inside
+from shipsight.core.boxes import areas_of, as_boxes, shares_inside, sizes_of
 from shipsight.core.errors import Unreadable
-from shipsight.core.images import WORKING_SIDE
+from shipsight.core.images import WORKING_SIDE, load_photo
 from shipsight.core.progress import Progress
 from shipsight.data.labels import is_background
 from shipsight.data.links import components, sharing
 from shipsight.data.scenes import SceneSet
 from shipsight.data.splits import balanced_sample
-from shipsight.detection.detector import Detections
+from shipsight.detection.detector import LEAST_SCORE, Detections
 from shipsight.detection.general import GeneralDetector
 from shipsight.explanation.explain import explain
 from shipsight.fitting.closed_form.cache import FeatureCache
@@ -26,7 +26,10 @@ from shipsight.runtime.batching import Batcher
 from shipsight.training.samples import Samples
 
 _MOST_SUBJECTS = 600
-_DOUBTFUL = 0.3  # A box between this and the detector's own least score is neither a target nor background.
+# Only a detector's surest boxes are targets: on shore cameras, under a fifth of DETR's from 0.85 to 0.96 are right.
+_SURE, _SUREST_SHARE = 0.97, 0.25
+_DOUBTFUL = 0.8  # of its least score. From there up, a box is not background either.
+_LARGEST_DOUBT = 0.1  # of the frame. A larger one would hide a whole quay from training.
 
 
 def drawn_scenes(scenes: SceneSet, samples: Samples) -> list[BoxedScene]:
@@ -78,16 +81,26 @@ def detected_scenes(
     cache = FeatureCache(repr((detector.path.resolve(), detector.path.stat().st_mtime)))
     cache.keep([mark.digest for mark in frames.fingerprints])
 
-    def scene(at: int) -> BoxedScene:
-        mark, group = frames.fingerprints[at], first_group + frames.grouping.groups[at]
-        empty = BoxedScene(frames.images[at].path, mark.digest, mark.size, as_boxes([]), (), "detector", group=group)
-        if (stored := cache.get(mark.digest)) is None:
-            found = detector.find(empty.pixels(2 * WORKING_SIDE), _DOUBTFUL)
-            cache.put(mark.digest, stored := {key: torch.from_numpy(part) for key, part in found._asdict().items()})
-        boxes, scores = Detections(stored["boxes"].numpy() * np.tile(mark.size, 2), stored["scores"].numpy())
-        sure = (scores >= detector.min_score) & (areas_of(boxes) >= 1)
-        is_part = shares_inside(boxes, boxes[sure]).max(1, initial=0) > 0.8
-        return replace(empty, boxes=boxes[sure], labels=("",) * sure.sum(), ignored=boxes[~sure & ~is_part])
+    def detect(at: int) -> Detections:
+        digest = frames.fingerprints[at].digest
+        if (stored := cache.get(digest)) is None:
+            found = detector.find(load_photo(frames.images[at].path, side=2 * WORKING_SIDE).pixels, LEAST_SCORE)
+            cache.put(digest, stored := {key: torch.from_numpy(part) for key, part in found._asdict().items()})
+        return Detections(stored["boxes"].numpy(), stored["scores"].numpy())
 
     places = range(len(frames.images))
-    return list(progress.track(Batcher().each(places, scene), "Asking the general detector", len(places)))
+    found = list(progress.track(Batcher().each(places, detect), "Asking the general detector", len(places)))
+    listed = [score for item in found for score in item.scores if score >= detector.min_score]
+    least = min(_SURE, float(np.quantile(listed or [1], 1 - _SUREST_SHARE)))
+
+    def scene(at: int) -> BoxedScene:
+        mark, group = frames.fingerprints[at], first_group + frames.grouping.groups[at]
+        boxes, scores = found[at].boxes * np.tile(mark.size, 2), found[at].scores
+        sure = (scores >= least) & (areas_of(boxes) >= 1)
+        is_part = shares_inside(boxes, boxes[sure]).max(1, initial=0) > 0.8
+        is_small = sizes_of(boxes) < _LARGEST_DOUBT * max(mark.size)
+        doubtful = boxes[~sure & ~is_part & is_small & (scores >= _DOUBTFUL * detector.min_score)]
+        path, labels = frames.images[at].path, ("",) * sure.sum()
+        return BoxedScene(path, mark.digest, mark.size, boxes[sure], labels, "detector", doubtful, group)
+
+    return list(map(scene, places))

@@ -40,6 +40,8 @@ from shipsight.training.samples import Samples
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _LEAST_HELD_OUT_TARGETS = 0.15, 200, 5
 _USUAL_MIN_SCORE, _MIN_SCORES = 0.45, (0.33, 0.5)
+# A finder that a detector taught has seen only clear targets, and is too sure of itself. A third of the doubts are targets.
+_MIN_SCORES_FROM_FOOTAGE, _DOUBTS_A_TARGET = (0.5, 0.7), 3
 
 
 class FinderTraining:
@@ -100,7 +102,9 @@ class FinderTraining:
 
         That balances misses and false alarms. It is not the best of anything, so the same photos give a fair estimate.
         """
-        targets = sum(len(scene.boxes) for scene in held)
+        drawn = all(scene.boxed_by == "people" for scene in held)
+        doubts = 0 if drawn else sum(len(scene.ignored) for scene in held)
+        targets = sum(len(scene.boxes) for scene in held) + doubts // _DOUBTS_A_TARGET
         if targets < _LEAST_HELD_OUT_TARGETS:
             return model.reporting(finding_basis=_UNMEASURED)
         searched = Search(model, OwnFinder(model), _MIN_SCORES[0]).over(Crop(scene.path) for scene in held)
@@ -109,10 +113,11 @@ class FinderTraining:
             for item in self._progress.track(searched, "Checking the finder", len(held))
         ]
         scores = np.sort(np.concatenate([np.zeros(targets + 1), *(item.scores for item in found)]))[::-1]
-        min_score = round(float(np.clip(scores[targets - 1 : targets + 1].mean(), *_MIN_SCORES)), 3)
+        limits = _MIN_SCORES if drawn else _MIN_SCORES_FROM_FOOTAGE
+        min_score = round(float(np.clip(scores[targets - 1 : targets + 1].mean(), *limits)), 3)
         assert model.metadata.finder
         model = model.described(finder=model.metadata.finder.model_copy(update={"min_score": min_score}))
-        if held[0].boxed_by != "people":
+        if not drawn:
             return model.reporting(finding_basis=_UNMEASURED)
         matched = [
             match(item.chosen(item.scores >= min_score), scene.boxes, scene.ignored, scene.group)

@@ -23,6 +23,7 @@ _AS_A_LOOK, _AS_SEARCHED = 0.5, 0.3  # shares of those around a box
 _LEAST_SIZE, _USUAL_SIZE = 2.5, 9  # pixels
 _WHOLE, _PARTLY = 0.7, 0.45  # shares of a box that are in view
 _STRETCH = 0.125
+_FOOTAGE_WEIGHT = 2
 
 
 class Window(NamedTuple):
@@ -46,7 +47,9 @@ class CropSampler:
         for index, scene in enumerate(scenes):
             for label, box in zip(scene.labels, scene.boxes, strict=True):
                 by_label[label].append((index, box))
-        self._targets = [by_label[label] for label in sorted(by_label)]
+        # The detector's boxes have no label. They are from the camera itself, so they count as several classes.
+        turns = [*sorted(by_label.keys() - {""}), *[""] * (_FOOTAGE_WEIGHT * len(by_label) * ("" in by_label))]
+        self._targets = [by_label[label] for label in turns]
         self._whole = [index for index, scene in enumerate(scenes) if scene.boxed_by != "zoom"]
         pixels = np.mean([math.prod(scene.size) * min(1, 2 * side / max(scene.size)) ** 2 for scene in scenes])
         self._pyramid = lru_cache(int(MEMORY_BYTES / (6 * pixels)))(self._decoded)

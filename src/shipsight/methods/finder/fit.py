@@ -78,9 +78,9 @@ class _FinderPlan(Plan):
         return feed
 
     def _mine(self, most_scenes: int) -> None:
-        """Only where people drew the boxes. Elsewhere, a false alarm is too often a target that has none."""
+        """Only in whole scenes. A photo of one subject often has others that have no box."""
         broadcast(list(self.network.eval().buffers()))
-        complete = [index for index, scene in enumerate(self._scenes) if scene.boxed_by == "people"][:most_scenes]
+        complete = [index for index, scene in enumerate(self._scenes) if scene.boxed_by != "zoom"][:most_scenes]
 
         def search(index: int, pixels: np.ndarray) -> np.ndarray:
             found = self._finder.search(self._finder.pyramid(torch.from_numpy(pixels).to(self.job.device)))
