@@ -20,7 +20,8 @@ def write_day(clip, path, step):
     with av.open(clip) as source, av.open(path, "w") as day:
         every = round(source.streams.video[0].average_rate / 2)
         stream = day.add_stream("mjpeg", 2, {"qmax": "6"}, pix_fmt="yuvj420p")
-        stream.width, stream.height = source.streams.video[0].width, source.streams.video[0].height
+        shape = source.streams.video[0].codec_context
+        stream.codec_context.width, stream.codec_context.height = shape.width, shape.height
         frames = (frame for number, frame in enumerate(source.decode(video=0)) if number % every == 0)
         pictures = [bytes(packet) for frame in frames for packet in stream.encode(frame)]
         for number in range(round(HOURS * 3600 / step)):

@@ -17,7 +17,9 @@ from shipsight.fitting.closed_form.linear_probe import fit_probe
 from shipsight.fitting.job import Job, Sample
 from shipsight.fitting.pretrained import Weights
 from shipsight.methods.default.zoom_bilinear import ZOOM_BILINEAR, ZoomConfig
-from shipsight.training.calibration import calibrate
+from shipsight.model.calibration import UsualView
+from shipsight.nn.novelty import Novelty
+from shipsight.training.calibration import ViewLimits, calibrate
 from shipsight.training.estimate import estimate
 
 CLASSES = 43
@@ -38,9 +40,10 @@ def measure(photos, picture):
     ]
     job = Job(samples, [], list(map(str, range(CLASSES))), 0, torch.device("cpu"), Weights(), Progress())
     began = perf_counter()
-    held_out = fit_probe(network.classifier, features[:, None], features, torch.zeros(photos, 4), job)
-    calibrate(held_out, samples, network.generic, 0.05)
-    report = estimate(held_out, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name)
+    held_out = fit_probe(network.classifier, features[:, None], features, job)
+    novelty = Novelty.remembering(held_out.memory, network.generic)
+    temperature = calibrate(held_out, samples, novelty, ViewLimits(0, UsualView()), 0.05).temperature
+    report = estimate(held_out, samples, list(map(str, range(CLASSES))), ZOOM_BILINEAR.name, temperature)
     return {
         "Fit, calibration and estimate": f"{perf_counter() - began:.0f} s",
         "Peak memory of the process": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB",

@@ -10,13 +10,21 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-DECLARED = {*PROJECT["dependencies"], *EXTRAS["best"], *EXTRAS["heic"], *EXTRAS["video"], *EXTRAS["mqtt"]}
+DECLARED = {
+    *PROJECT["dependencies"],
+    *EXTRAS["best"],
+    *EXTRAS["heic"],
+    *EXTRAS["video"],
+    *EXTRAS["mqtt"],
+    *EXTRAS["sklearn"],
+}
 # Where the way from an ONNX file to an answer would turn off towards torch, a download or an optional format.
 NOT_ON_A_DEVICE = {
     "shipsight",
     "shipsight.detection.convert",
     "shipsight.evaluation.detection",
     "shipsight.export.export",
+    "shipsight.labelling.untaught",
     "shipsight.model.calibrated_network",
     "shipsight.model.model_file",
     "shipsight.nn.networks.finder",

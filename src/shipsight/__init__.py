@@ -4,15 +4,19 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.2.0"
+
 # Both libraries report usage to their makers unless told not to, and must be told before they load.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 if TYPE_CHECKING:
     from shipsight.auditing.audit import audit
     from shipsight.core.errors import ShipsightError, Unreadable
+    from shipsight.estimator import ShipClassifier as ShipClassifier
     from shipsight.evaluation.results import DetectionEvaluation, Evaluation
     from shipsight.explanation.results import Explanation
     from shipsight.inference.answers import Prediction, Scene, Vessel
+    from shipsight.inference.embedding import Match
     from shipsight.model.report import TrainingReport
     from shipsight.recognizer import Recognizer, load
     from shipsight.server.app import make_app
@@ -28,6 +32,7 @@ __all__ = [
     "Evaluation",
     "Event",
     "Explanation",
+    "Match",
     "Prediction",
     "Recognizer",
     "Scene",
@@ -52,9 +57,11 @@ _HOMES = {
     "Evaluation": "evaluation.results",
     "Event": "video.events",
     "Explanation": "explanation.results",
+    "Match": "inference.embedding",
     "Prediction": "inference.answers",
     "Recognizer": "recognizer",
     "Scene": "inference.answers",
+    "ShipClassifier": "estimator",  # It needs an extra, so `import *` leaves it out.
     "ShipsightError": "core.errors",
     "TrackRecord": "video.events",
     "TrainingReport": "model.report",
@@ -72,10 +79,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'shipsight' has no attribute '{name}'")
     return getattr(import_module(f"shipsight.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*_HOMES, "__version__"]

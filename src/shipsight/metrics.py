@@ -105,3 +105,15 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 1
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     shifted = logits - logits.max(axis=-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def least_trusted(confidence: np.ndarray, correct: np.ndarray, accuracy: float) -> float | None:
+    """The lowest confidence from which answers are right that often, if there is one.
+
+    One more error is counted than was seen, as the bar is fitted to these very photos, and a short clean run is luck.
+    """
+    order = np.argsort(-confidence, kind="stable")
+    ranked, right = confidence[order], np.cumsum(correct[order])
+    ends_a_tie = np.diff(ranked, append=-1) < 0
+    enough = ends_a_tie & (right >= accuracy * (np.arange(len(order)) + 2))
+    return float(ranked[enough][-1]) if enough.any() else None

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from shipsight import ShipsightError
 from shipsight.data.sheets import PROPOSAL_COLUMNS, csv_bytes
 from shipsight.data.sources import read_sources
-from shipsight.labelling.table import Proposal, ProposalTable
+from shipsight.labelling.table import Change, Proposal, ProposalTable
 
 
 def proposal(path, worth=0.5):
@@ -23,7 +23,7 @@ def test_a_confirmed_label_reaches_train_exactly_and_never_as_a_formula(tmp_path
     folder = tmp_path_factory.mktemp("labels")
     table = ProposalTable(folder / "labels.csv")
     table.merge([proposal(put(folder / name)) for name in ("=a.jpg", "b.jpg")])
-    table.confirm("=a.jpg", label)
+    table.confirm([Change("=a.jpg", label)])
     assert not any(cell.startswith(tuple("=+-@")) for row in rows_of(table.path) for cell in row.values())
     assert [(item.path.name, item.label) for item in read_sources(folder).examples] == [("=a.jpg", label)]
 
@@ -52,17 +52,17 @@ def test_a_label_changes_its_own_cell_and_nothing_else(tmp_path_factory, separat
     path = write(tmp_path_factory.mktemp("labels") / "t.csv", bom + text.getvalue())
     path.chmod(0o640)
     mode = path.stat().st_mode
-    ProposalTable(path).confirm("1.jpg", "tug", "old1")
+    ProposalTable(path).confirm([Change("1.jpg", "tug", "old1")])
     assert (path.read_bytes().decode(), path.stat().st_mode) == (bom + re.sub('"?old1"?', "tug", text.getvalue()), mode)
 
 
 def test_a_label_that_somebody_else_gave_is_neither_replaced_nor_erased(tmp_path):
     table = ProposalTable(tmp_path / "t.csv")
     table.append([proposal(tmp_path / "a.jpg")])
-    table.confirm("a.jpg", "ferry")
+    table.confirm([Change("a.jpg", "ferry")])
     for label, previous in [("tug", ""), ("", "tug")]:
         with pytest.raises(ShipsightError, match="was labelled 'ferry' somewhere else"):
-            table.confirm("a.jpg", label, previous)
+            table.confirm([Change("a.jpg", label, previous)])
     assert rows_of(table.path)[0]["label"] == "ferry"
 
 
@@ -70,7 +70,7 @@ def test_writers_at_once_lose_nothing(tmp_path):
     def add_and_confirm(number):
         table = ProposalTable(tmp_path / "t.csv")
         table.append([proposal(tmp_path / f"{number}.jpg")])
-        table.confirm(f"{number}.jpg", str(number))
+        table.confirm([Change(f"{number}.jpg", str(number))])
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(add_and_confirm, range(12)))
@@ -95,5 +95,5 @@ def test_somebody_elses_table_is_refused(tmp_path):
 def test_a_table_keeps_its_encoding_while_excel_can_read_it_in_that(tmp_path, first, codec, label, then):
     text = ";".join(PROPOSAL_COLUMNS) + "\r\na.jpg;{}\r\nb.jpg;{}\r\n"
     (tmp_path / "t.csv").write_bytes(text.format(first, "").encode(codec))
-    ProposalTable(tmp_path / "t.csv").confirm("b.jpg", label)
+    ProposalTable(tmp_path / "t.csv").confirm([Change("b.jpg", label)])
     assert (tmp_path / "t.csv").read_bytes() == text.format(first, label).encode(then)

@@ -6,9 +6,11 @@ import gc
 import os
 import platform
 import sys
+from typing import Annotated
 
 import typer
 
+import shipsight
 from shipsight.cli.audit import audit
 from shipsight.cli.demo import demo
 from shipsight.cli.distill import distill
@@ -18,6 +20,7 @@ from shipsight.cli.export import detector, export
 from shipsight.cli.methods import methods
 from shipsight.cli.predict import predict
 from shipsight.cli.serve import serve
+from shipsight.cli.similar import similar
 from shipsight.cli.study import study
 from shipsight.cli.train import pretrain, train
 from shipsight.cli.watch import watch
@@ -40,6 +43,7 @@ for command in (
     predict,
     evaluate,
     explain,
+    similar,
     audit,
     export,
     distill,
@@ -51,6 +55,19 @@ for command in (
     detector,
 ):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"shipsight {shipsight.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

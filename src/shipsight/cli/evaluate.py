@@ -120,6 +120,8 @@ def _show_figures(result: Evaluation) -> None:
         ["Flagged unknown", percent(result.unknown_share, 1), ""],
     ]
     table([result.scope(), "", "95% interval"], rows)
+    for trust in result.trust:
+        say(str(trust))
     say()
     table(
         ["Class", "Photos", "Accuracy", "Interval", "Precision", "F1", "Unknown"],

@@ -38,6 +38,12 @@ def predict(
     draw: Annotated[Path | None, Option(metavar="DIR", help="Write each photo with its boxes drawn on.")] = None,
     yolo: Annotated[Path | None, Option(metavar="DIR", help="Write the photos and boxes as a YOLO data set.")] = None,
     coco: Annotated[Path | None, Option(metavar="DIR", help="Write the photos and boxes as a COCO data set.")] = None,
+    sort: Annotated[
+        Path | None, Option(metavar="DIR", help="Copy each photo to its class's folder, or if in doubt to `unsorted`.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None, Option(metavar="C", help="For --sort. By default, that from which answers are 95% right.")
+    ] = None,
     unknown_rate: options.UnknownRate = None,
     device: options.Device = "auto",
 ) -> None:
@@ -63,6 +69,8 @@ def predict(
             draw=draw,
             yolo=yolo,
             coco=coco,
+            sort=sort,
+            min_confidence=min_confidence,
             progress=True,
         )
     )

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import shipsight
 from shipsight.cli import options
@@ -11,7 +11,9 @@ from shipsight.core.errors import ShipsightError
 
 
 def serve(
-    model: options.Model,
+    model: Annotated[
+        Path | None, Argument(metavar="MODEL", help="A model file or its ONNX export. --review works without one.")
+    ] = None,
     host: Annotated[str, Option(metavar="H", help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N")] = 8000,
     token: Annotated[
@@ -37,6 +39,7 @@ def serve(
     keep_gb: options.KeepGb = 10,
     unknown_rate: options.UnknownRate = None,
     detector: options.Detector = None,
+    weights: options.Weights = None,
     device: options.Device = "auto",
 ) -> None:
     """Answer over HTTP, with a page for live cameras, trying photos and confirming labels."""
@@ -50,13 +53,15 @@ def serve(
     orders |= {"rate": rate, "annotate": annotate, "keep_gb": keep_gb, "unknown_rate": unknown_rate}
     with listen(host, port, token) as listener:
         app = make_app(
-            shipsight.load(model, device=device),
+            shipsight.load(model, device=device) if model else None,
             token=token,
             detector=detector,
             review=review,
             labels=labels,
             cameras=_named(camera or []),
             out=out,
+            weights=weights,
+            device=device,
             progress=True,
             **orders if camera else {},
         )

@@ -11,7 +11,6 @@ from shipsight.cli.show import as_json, finish, say, table
 from shipsight.core.errors import ShipsightError
 from shipsight.core.parallel import is_first_process
 from shipsight.core.words import count, duration, percent, some, span
-from shipsight.model.calibration import DEFAULT_UNKNOWN_RATE
 from shipsight.model.metadata import DEFAULT_METHOD
 from shipsight.model.report import TrainingReport
 
@@ -27,15 +26,18 @@ def train(
     names: Annotated[
         str | None, Option(metavar="A,B,C", help="Build a recogniser from these class names, with no photos.")
     ] = None,
+    from_model: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Add these photos or classes to a model, without its own.")
+    ] = None,
     quality: Annotated[
         Literal["fast", "best"], Option(help="best adds a second backbone and the class names, in five times as long.")
     ] = "fast",
     finder: Annotated[
         bool | None,
-        Option(help="Also learn to find targets in a scene. By default, if there are boxes or unlabelled footage."),
+        Option(help="Also learn to find targets in a scene. By default, with boxes, or unlabelled scenes or video."),
     ] = None,
     unlabelled: Annotated[
-        list[Path] | None, Option(metavar="PATH", help="Photos or video from your camera, to teach the finder with.")
+        list[Path] | None, Option(metavar="PATH", help="Photos or video with no labels, to learn from too.")
     ] = None,
     detector: options.Detector = None,
     method: Annotated[str, Option(help="`shipsight methods` lists them.")] = DEFAULT_METHOD,
@@ -48,8 +50,8 @@ def train(
     assignments: options.Assignments = None,
     seed: options.Seed = 0,
     unknown_rate: Annotated[
-        float, Option(help="The share of known-class photos to flag as unknown.")
-    ] = DEFAULT_UNKNOWN_RATE,
+        float | None, Option(help="The share of known-class photos to flag as unknown. By default, 0.05.")
+    ] = None,
     images: options.Images = None,
     weights: options.Weights = None,
     device: options.Device = "auto",
@@ -59,7 +61,15 @@ def train(
     settings = read_settings(config, assignments, preset=preset, backbone=backbone, size=size, epochs=epochs, loss=loss)
     if names is not None:
         folder = settings.pop("siglip_weights", weights)
-        if data or settings or finder or unlabelled or method != DEFAULT_METHOD or unknown_rate != DEFAULT_UNKNOWN_RATE:
+        if (
+            data
+            or settings
+            or finder
+            or unlabelled
+            or from_model
+            or method != DEFAULT_METHOD
+            or unknown_rate is not None
+        ):
             raise ShipsightError(
                 "--names takes no photos and no settings; --quality best uses names and photos together"
             )
@@ -67,6 +77,7 @@ def train(
     report = shipsight.train(
         data or [],
         out,
+        from_model=from_model,
         method=method,
         quality=quality,
         settings=settings,
@@ -150,6 +161,8 @@ def _show_naming(report: TrainingReport) -> None:
         f"Estimated macro accuracy{scope}: {report.estimated_macro_accuracy:.1%} (95% interval {span(report.interval)})"
     )
     say(report.basis)
+    for trust in report.trust:
+        say(str(trust))
     mistaken = sorted((item for item in report.per_class if item.confused_with), key=lambda item: item.accuracy or 0)
     if mistaken:
         say()

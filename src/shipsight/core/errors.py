@@ -1,6 +1,8 @@
 """The errors that users can cause, each with a one-line message."""
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
+
+from shipsight.core.records import Record
 
 
 class ShipsightError(Exception):
@@ -25,7 +27,7 @@ def first_invalid(error: ValidationError) -> str:
     return f"{place}: {message}" if place else message
 
 
-class Unreadable(BaseModel):
+class Unreadable(Record):
     """Stands in for the result of an image that can't be read."""
 
     path: str | None

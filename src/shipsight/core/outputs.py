@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -101,13 +101,17 @@ def file_name(text: str) -> str:
 class NewNames:
     """Names for files that are made from photos of many folders, and go in one."""
 
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = {name.casefold() for name in taken}
         self._uses: Counter[str] = Counter()
 
     def after(self, path: str | None) -> str:
-        """The photo's own, with no suffix, and numbered if it is taken even on a disk that ignores case."""
-        name = stem = Path(path).stem.lstrip(".")[:200] if path else "picture"
+        """The photo's own, with no suffix."""
+        return self.like(Path(path).stem.lstrip(".")[:200] if path else "picture")
+
+    def like(self, stem: str) -> str:
+        """It is numbered if it is taken, even on a disk that ignores case."""
+        name = stem
         while name.casefold() in self._taken:
             self._uses[stem] += 1
             name = f"{stem}-{self._uses[stem] + 1}"

@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 from PIL import ExifTags, Image
 
-from shipsight.core.errors import ImageError, ShipsightError, Unreadable
+from shipsight.core.errors import ImageError, ShipsightError, Unreadable, first_line
 from shipsight.core.images import Crop, load_photo
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
@@ -44,11 +44,18 @@ class Fingerprint:
         return (grey + grey[:, ::-1]).ravel() @ _SIGNS / np.float32(2 * THUMBNAIL_SIDE * SKETCH_WIDTH**0.5)
 
 
+def digest_of(example: Example) -> str:
+    try:
+        with example.path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+    except OSError as error:
+        raise ImageError(first_line(error).lower()) from None
+    digest.update(repr(example.region).encode())
+    return digest.hexdigest()[:32]
+
+
 def fingerprint(example: Example) -> Fingerprint:
     photo = load_photo(*example.crop, side=8 * THUMBNAIL_SIDE)
-    with example.path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(repr(example.region).encode())
     thumbnail = Image.fromarray(photo.pixels).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR)
     camera = None
     with suppress(Exception):  # Tags are parsed as they are asked for, and a bad one says nothing of the pixels.
@@ -58,7 +65,7 @@ def fingerprint(example: Example) -> Fingerprint:
     (height, width, _), (left, top, right, bottom) = photo.pixels.shape, photo.region
     size = right - left, bottom - top
     return Fingerprint(
-        digest.hexdigest()[:32], np.asarray(thumbnail), taken, str(camera), width / height, example.crop, size
+        digest_of(example), np.asarray(thumbnail), taken, str(camera), width / height, example.crop, size
     )
 
 

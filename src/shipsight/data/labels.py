@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 # In the boxes that we write, the class of a target that was not named. Such a box teaches only the finder.
 UNNAMED = "too small to name"
+# The label of a photo that a person wants left out.
+JUNK = "(junk)"
 _BACKGROUND = re.compile(r"((open|empty|calm|rough) )?(water|sea|ocean|wave)s?|background|empty|nothing|none")
 
 

@@ -59,6 +59,11 @@ class SharedTable:
             cells[column] = self._cell(value)
         self._records[number] = mark.join(cells) + raw[len(line) :], parsed
 
+    def add_columns(self, names: list[str]) -> None:
+        if lacking := [name for name in names if name not in self.header]:
+            self.header += lacking
+            self.set(self._header_at, {name: name for name in lacking})
+
     def remove(self, numbers: Iterable[int]) -> None:
         for number in numbers:
             self._records[number] = "", []
@@ -66,9 +71,7 @@ class SharedTable:
     def save(self, new_rows: Iterable[Mapping[str, object]] = ()) -> None:
         """Writes what was `set`, and adds rows at the end. A column that they have and the table lacks is added."""
         new_rows = list(new_rows)
-        if lacking := [name for row in new_rows[:1] for name in row if name not in self.header]:
-            self.header += lacking
-            self.set(self._header_at, {name: name for name in lacking})
+        self.add_columns([name for row in new_rows[:1] for name in row])
         # A long table is parsed only if a cell of it changes.
         text = "".join(raw for raw, _ in self._records) if "_records" in vars(self) else self._text
         if new_rows and not text.endswith(("\r", "\n")):

@@ -10,7 +10,7 @@ from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath, as_paths, shared_depth
 from shipsight.core.words import count
 from shipsight.data.examples import AnnotatedImage, Dataset, Example, Split
-from shipsight.data.labels import label_key, unify_labels
+from shipsight.data.labels import JUNK, label_key, unify_labels
 from shipsight.data.readers.names import folder_split, most_held_out, split_in
 from shipsight.data.readers.source import read_source
 
@@ -93,7 +93,10 @@ def _merge_repeats(dataset: Dataset, confirmed: dict[Path, str]) -> None:
     if repeats := len(dataset.entries) - len(kept) - len(images):
         dataset.notes.append(f"Skipped {count(repeats, 'repeated listing')} of the same file.")
     dataset.images = list(images.values())
-    dataset.examples = [*kept.values(), *(example for image in dataset.images for example in image.examples)]
+    wanted = [example for example in kept.values() if label_key(example.label) != JUNK]
+    if junk := len(kept) - len(wanted):
+        dataset.notes.append(f"Left out {count(junk, 'photo')} marked as junk.")
+    dataset.examples = [*wanted, *(example for image in dataset.images for example in image.examples)]
 
 
 def _unify_spellings(dataset: Dataset, classes: Iterable[str]) -> None:

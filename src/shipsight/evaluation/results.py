@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from shipsight.core.errors import Unreadable
 from shipsight.core.words import count
 from shipsight.metrics import Interval, Verdict
-from shipsight.model.report import Finding, Recall
+from shipsight.model.report import Finding, Recall, Trust
 
 
 class ClassResult(BaseModel):
@@ -56,6 +56,7 @@ class Evaluation(BaseModel):
     intervals: dict[str, Interval] = {}
     calibration_error: float | None = None
     unknown_share: float | None = None
+    trust: list[Trust] = []
     per_class: list[ClassResult] = []
     classes: list[str]
     confusion_matrix: list[list[int]]  # rows are true classes, columns predicted, both in the order of `classes`
@@ -73,6 +74,11 @@ class Evaluation(BaseModel):
         kind = "training photo" if self.on_training_photos else "new photo" if self.left_out else "photo"
         partial = 0 < len(self.per_class) < len(self.classes)
         return count(self.photos, kind) + f" of {len(self.per_class)} of its {len(self.classes)} classes" * partial
+
+    def _repr_html_(self) -> str:
+        from shipsight.reports.pages import render
+
+        return render("scores", result=self).decode()
 
 
 class ClassDetection(Recall):

@@ -17,6 +17,7 @@ from shipsight.evaluation.labelled_set import LabelledSet, note_on_training_phot
 from shipsight.evaluation.results import ClassResult, Evaluation, UntaughtClass
 from shipsight.inference.predict import answers
 from shipsight.model.model import Model
+from shipsight.model.report import Trust
 
 _OUTCOME = [("predicted", int), ("confidence", float), ("unknown", bool)]
 
@@ -107,6 +108,7 @@ def _add_figures(result: Evaluation, labels: np.ndarray, outcomes: np.ndarray, g
     result.macro_accuracy, result.intervals["macro_accuracy"] = metrics.macro_accuracy(labels, predicted, groups)
     result.macro_f1, result.intervals["macro_f1"] = metrics.macro_f1(labels, predicted, groups, classes)
     result.calibration_error = metrics.calibration_error(outcomes["confidence"], correct)
+    result.trust = Trust.among(outcomes["confidence"], correct)
     result.unknown_share = float(outcomes["unknown"].mean())
     f1 = metrics.f1_by_class(labels, predicted, classes)
     for index in np.unique(labels):

@@ -8,13 +8,13 @@ import numpy as np
 from shipsight.core.errors import Unreadable
 from shipsight.core.files import StrPath
 from shipsight.core.images import Crop
+from shipsight.core.inputs import Images, crops_of
 from shipsight.core.progress import Progress
 from shipsight.data.sources import Sources
 from shipsight.explanation.gallery import Gallery
 from shipsight.explanation.maps import as_map, extent_of, occlusion_map
 from shipsight.explanation.page import write_explanations
 from shipsight.explanation.results import Explanation
-from shipsight.inference.inputs import Images, crops_of
 from shipsight.inference.predict import Classified, classify
 from shipsight.model.model import Model
 from shipsight.reports.pictures import fitted

@@ -27,12 +27,11 @@ class _OnePicture(nn.Module):
         return tuple(self.outputs(image).values())
 
     def outputs(self, image: Tensor) -> dict[str, Tensor]:
-        logits, _, score, reason, box, plausibility = self.model([image])
+        logits, _, score, reason, box, plausibility, embedding, _ = self.model([image])
         box = None if box is None else box * size_of(image.permute(2, 0, 1).float()).repeat(2)
         batches = {"logits": logits, "raw_unknown_score": score, "reason": reason, "box": box}
-        return {
-            name: batch[0] for name, batch in (batches | {"plausibility": plausibility}).items() if batch is not None
-        }
+        batches |= {"plausibility": plausibility, "embedding": embedding}
+        return {name: batch[0] for name, batch in batches.items() if batch is not None}
 
 
 def trace(model: CalibratedNetwork) -> Any:
@@ -66,6 +65,7 @@ def finish(traced: Any, finder: Any, source: Model, sharpness: float = 1, drift:
             helper.make_node("Greater", ["unknown_score", "threshold"], ["unknown"]),
         ]
     )
+    (embedding,) = (output.type.tensor_type for output in graph.output if output.name == "embedding")
     outputs = [
         ("probabilities", TensorProto.FLOAT, [len(metadata.classes)]),
         ("unknown", TensorProto.BOOL, []),
@@ -73,6 +73,7 @@ def finish(traced: Any, finder: Any, source: Model, sharpness: float = 1, drift:
         ("box", TensorProto.FLOAT, [4]),
         ("reason", TensorProto.INT64, []),
         ("plausibility", TensorProto.FLOAT, []),
+        ("embedding", TensorProto.FLOAT, [embedding.shape.dim[0].dim_value]),
     ]
     absent = {"box", "plausibility"} - {output.name for output in graph.output}
     del graph.output[:]

@@ -1,6 +1,7 @@
 """What every fit hands to the calibrator."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -9,6 +10,14 @@ from shipsight.fitting.job import Sample
 
 # Training photos remembered for the unknown score, at most.
 MEMORY_SIZE = 1024
+
+
+class Described(NamedTuple):
+    """Samples, with all that a frozen network makes of them."""
+
+    samples: list[Sample]
+    features: Tensor
+    summaries: Tensor  # that class names are compared with
 
 
 @dataclass(frozen=True)
@@ -26,3 +35,4 @@ class HeldOutOutputs:
     boxes: np.ndarray | None = None  # around the photos' subjects, in fractions, where the method finds them
     burst_logits: Tensor | None = None  # with only each sample's burst left out, where the method can tell
     teacher_free_logits: Tensor | None = None  # for the estimate, where a teacher has had a hand in `logits`
+    taught: Described | None = None  # the training samples, where the classifier can be fitted again from them

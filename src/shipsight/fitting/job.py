@@ -31,6 +31,7 @@ class Sample:
     digest: str
     aspect: float = 1  # width over height
     contrast: int = 255  # the widest span of levels in a channel
+    group_key: int = 0  # stands for the name of its group, in every run
     pseudo_labelled: bool = False  # The label is a teacher's, so it says nothing of accuracy.
     teacher_trained_on: bool = False
     teacher_output: TeacherOutput | None = field(default=None, compare=False)

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from shipsight.metrics import balancing_weights, log_softmax
 
 
-def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+def fit_temperature(scores: np.ndarray, labels: np.ndarray, balanced: bool = True) -> tuple[float, float]:
     """The temperature with the least class-weighted log loss on left-out scores, and that loss.
 
     The targets are softened by one error spread over the set (Platt's correction), because no errors among n photos
@@ -21,7 +21,7 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> tuple[float, floa
     error = 1 / (photos + 2)
     targets = np.full(scores.shape, error / (classes - 1))
     targets[np.arange(photos), labels] = 1 - error
-    targets *= balancing_weights(labels)[:, None] / photos
+    targets *= (balancing_weights(labels)[:, None] if balanced else 1) / photos
     unit = float(np.ptp(scores, axis=1).mean()) + 1e-9
 
     def loss(log_temperature: float) -> float:

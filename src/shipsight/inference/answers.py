@@ -1,18 +1,23 @@
 """What a model says of a photo."""
 
-from pydantic import BaseModel
+from pydantic import Field
 
 from shipsight.core.boxes import Box
 from shipsight.core.errors import Unreadable
+from shipsight.core.images import Crop
+from shipsight.core.progress import Progress
+from shipsight.core.records import Record
 from shipsight.model.calibration import UnknownReason
 
+_SHOWN = 24
 
-class Candidate(BaseModel):
+
+class Candidate(Record):
     label: str
     confidence: float
 
 
-class Prediction(BaseModel):
+class Prediction(Record):
     path: str | None  # None for an image that was given in memory
     label: str
     confidence: float
@@ -22,6 +27,7 @@ class Prediction(BaseModel):
     top: list[Candidate]
     calibrated: bool = True
     unknown_reason: UnknownReason | None = None
+    probabilities: dict[str, float] = Field(default={}, exclude=True, repr=False)  # of every class; not in JSON
 
 
 class Vessel(Prediction):
@@ -38,3 +44,14 @@ class Scene(Vessel):
 
 
 Answer = Prediction | Unreadable
+
+
+class Answers(list[Answer]):
+    """A list that a notebook shows with its photos."""
+
+    def _repr_html_(self) -> str:
+        from shipsight.reports.pages import render, thumbnails
+
+        first = self[:_SHOWN]
+        pictures = thumbnails([Crop(answer.path or "") for answer in first], Progress())
+        return render("answers", shown=zip(first, pictures, strict=True), more=len(self) - len(first)).decode()

@@ -64,10 +64,11 @@ class Classification(NamedTuple):
             unknown_score=self.unknown_score,
             box=box,
             top=top,
+            probabilities=dict(zip(metadata.classes, self.probabilities.tolist(), strict=True)),
             calibrated=metadata.calibration.calibrated,
         )
 
 
 def unnamed(reason: UnknownReason) -> dict[str, Any]:
     """The keys of an answer that has no label."""
-    return {"label": None, "confidence": 0, "top": [], "unknown": True, "unknown_reason": reason}
+    return {"label": None, "confidence": 0, "top": [], "probabilities": {}, "unknown": True, "unknown_reason": reason}

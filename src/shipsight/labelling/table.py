@@ -1,9 +1,11 @@
 """The table of proposed labels. `train` reads only its `label` column, which stays empty until a person fills it."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -11,10 +13,12 @@ from pydantic import BaseModel
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import is_lookouts_crops
 from shipsight.core.outputs import append_whole, check_writable, writing
+from shipsight.data.labels import label_key
 from shipsight.data.shared_table import Row, SharedTable
 from shipsight.data.sheets import PROPOSAL_COLUMNS
 from shipsight.model.calibration import UnknownReason
 
+IN_BULK = "in_bulk"
 _OTHER_TABLES = ".tables"
 
 
@@ -26,6 +30,12 @@ class Proposal(BaseModel):
     unknown_reason: UnknownReason | None = None
     worth: float  # Higher is more worth a person's time.
     group: str | None = None
+
+
+class Change(NamedTuple):
+    name: str  # the photo's, in the table
+    label: str  # empty to take one back
+    previous: str = ""  # It is refused if somebody has changed the label from this.
 
 
 class ProposalTable:
@@ -66,18 +76,24 @@ class ProposalTable:
         with self._editing() as table:
             table.save(map(self._row, proposals))
 
-    def confirm(self, name: str, label: str, previous: str = "") -> None:
-        """Changes a photo's label, unless somebody has changed it from `previous`. An empty label takes it back."""
+    def confirm(self, changes: list[Change], in_bulk: bool = False) -> None:
+        """Makes all of them or none. `in_bulk` marks labels that a person accepted without seeing the photos."""
         with self._editing() as table:
-            labels = {number: row["label"] for number, row in table.rows.items() if row["path"] == name}
-            if not labels:
-                raise ShipsightError(f"{name} is no longer listed in {self.path.name}, so nothing was saved")
-            present = max(labels.values())
-            if present not in (previous, label):
-                state = f"labelled '{present}'" if present else "unlabelled"
-                raise ShipsightError(f"{name} was {state} somewhere else in the meantime, and stays so")
-            for number in labels:
-                table.set(number, {"label": label})
+            listed: dict[str, dict[int, str]] = defaultdict(dict)
+            for number, row in table.rows.items():
+                listed[row["path"]][number] = row["label"]
+            if in_bulk:
+                table.add_columns([IN_BULK])
+            mark = {IN_BULK: "yes" * in_bulk} if IN_BULK in table.header else {}
+            for name, label, previous in changes:
+                if name not in listed:
+                    raise ShipsightError(f"{name} is no longer listed in {self.path.name}, so nothing was saved")
+                present = max(listed[name].values())
+                if label_key(present) not in (label_key(previous), label_key(label)):
+                    state = f"labelled '{present}'" if present else "unlabelled"
+                    raise ShipsightError(f"{name} was {state} somewhere else in the meantime, and stays so")
+                for number in listed[name]:
+                    table.set(number, {"label": label} | mark)
             table.save()
 
     def labelled(self) -> set[Path]:

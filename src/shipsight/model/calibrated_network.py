@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shipsight.model.calibration import UNJUDGED_SCORE, UNKNOWN_REASONS, Calibration, Scale
@@ -25,6 +26,10 @@ class CalibratedOutput(NamedTuple):
     reason: Tensor  # batch: the place in UNKNOWN_REASONS of what to blame, should the score pass the threshold
     relative_box: Tensor | None  # batch × 4, in fractions of the picture
     plausibility: Tensor | None  # batch: the judge's factor on a detection score
+    embedding: (
+        Tensor  # batch × width: the generic features, at unit length. A frozen backbone's owe nothing to training.
+    )
+    features: Tensor  # batch × width: all that the unknown score reads
 
 
 def unknown_score(
@@ -91,4 +96,6 @@ class CalibratedNetwork(nn.Module):
         logits = output.logits / calibration.temperature * legibility[:, None]
         score = score + UNJUDGED_SCORE * (blank | tiny)
         plausibility = self.judge(self.novelty.directions(output.embedding)) if self.judge else None
-        return CalibratedOutput(logits, logits.softmax(1), score, reason, output.box, plausibility)
+        features = output.embedding
+        embedding = F.normalize(features[:, self.network.generic].float(), dim=1)
+        return CalibratedOutput(logits, logits.softmax(1), score, reason, output.box, plausibility, embedding, features)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from shipsight.core.errors import ShipsightError
+from shipsight.model.exemplars import Exemplars
 from shipsight.model.metadata import Metadata
 from shipsight.model.training_photos import TrainingPhotos
 from shipsight.runtime.base import Runtime
@@ -19,6 +20,7 @@ class Model:
     runtime: Runtime
     training_photos: TrainingPhotos
     finder: Runtime | None = None  # It gives `boxes`, in fractions, and `scores`.
+    exemplars: Exemplars | None = None
 
     @property
     def classes(self) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from shipsight.core.boxes import areas_of, as_boxes, shares_inside, sizes_of
+from shipsight.core.cache import FeatureCache
 from shipsight.core.errors import Unreadable
 from shipsight.core.images import WORKING_SIDE, load_photo
 from shipsight.core.progress import Progress
@@ -18,7 +18,6 @@ from shipsight.data.splits import balanced_sample
 from shipsight.detection.detector import LEAST_SCORE, Detections
 from shipsight.detection.general import GeneralDetector
 from shipsight.explanation.explain import explain
-from shipsight.fitting.closed_form.cache import FeatureCache
 from shipsight.fitting.job import Sample, labels_of
 from shipsight.methods.finder.scenes import BoxedScene
 from shipsight.model.model import Model
@@ -85,8 +84,8 @@ def detected_scenes(
         digest = frames.fingerprints[at].digest
         if (stored := cache.get(digest)) is None:
             found = detector.find(load_photo(frames.images[at].path, side=2 * WORKING_SIDE).pixels, LEAST_SCORE)
-            cache.put(digest, stored := {key: torch.from_numpy(part) for key, part in found._asdict().items()})
-        return Detections(stored["boxes"].numpy(), stored["scores"].numpy())
+            cache.put(digest, stored := found._asdict())
+        return Detections(**stored)
 
     places = range(len(frames.images))
     found = list(progress.track(Batcher().each(places, detect), "Asking the general detector", len(places)))

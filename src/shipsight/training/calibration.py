@@ -1,6 +1,7 @@
 """From held-out outputs to a temperature and an unknown threshold."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,15 +29,25 @@ LEAST_SIDE, _LEAST_EVER = 40, 16
 _VIEW_PHOTOS, _VIEW_SIDE = 48, 256
 
 
+class ViewLimits(NamedTuple):
+    """What a picture's own quality is held to."""
+
+    blank_below: float
+    usual_view: UsualView
+
+    @classmethod
+    def of(cls, train: list[Sample]) -> "ViewLimits":
+        return cls(min(BLANK_LEVELS, min(sample.contrast for sample in train) / 2), _usual_view(train))
+
+
 def calibrate(
-    held_out: HeldOutOutputs, train: list[Sample], generic: slice, unknown_rate: float
-) -> tuple[Novelty, Calibration]:
+    held_out: HeldOutOutputs, train: list[Sample], novelty: Novelty, limits: ViewLimits, unknown_rate: float
+) -> Calibration:
     fair = fairly_scored(held_out, train)
     calibrated, temperature = bool(fair.any()), held_out.fallback_temperature
     if calibrated:
         temperature, _ = fit_temperature(held_out.logits[fair].numpy(), labels_of(held_out.samples)[fair])
     logits, fair = _known_photos(held_out, fair)
-    novelty = Novelty.remembering(held_out.memory, generic)
     unexplained = novelty.without_own_group(
         held_out.embeddings[fair], bursts_of(held_out.samples)[fair], held_out.memory, bursts_of(held_out.remembered)
     )
@@ -46,8 +57,7 @@ def calibrate(
         top_score=_scale(logits.amax(1)),
         variance=_scale(unexplained.variance),
         distance=_scale(unexplained.distance),
-        blank_below=min(BLANK_LEVELS, min(sample.contrast for sample in train) / 2),
-        usual_view=_usual_view(train),
+        **limits._asdict(),
         known_scores=[0],
         unknown_rate=unknown_rate,
     )
@@ -55,7 +65,7 @@ def calibrate(
     # Left-out photos already look a little strange, as their class is one short. They need no conformal margin on top.
     if len(known) > _STORED_SCORES or held_out.burst_logits is not None:
         known = np.quantile(known, np.arange(1, _STORED_SCORES + 1) / (_STORED_SCORES + 1))
-    return novelty, calibration.model_copy(update={"known_scores": known.tolist()})
+    return calibration.model_copy(update={"known_scores": known.tolist()})
 
 
 def preprocessing_of(network: Network) -> Preprocessing:

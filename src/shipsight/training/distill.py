@@ -26,7 +26,7 @@ from shipsight.model.model import Model
 from shipsight.nn.locate import opened_out
 from shipsight.recognizer import Recognizer
 from shipsight.training.finder import with_finder_of
-from shipsight.training.footage import is_footage, photos_and_videos, unlabelled_examples
+from shipsight.training.footage import Footage, is_footage, unlabelled_examples
 from shipsight.training.run import Run
 from shipsight.training.samples import Samples, samples_from
 
@@ -51,8 +51,7 @@ def distill(
     if finder and teacher.model.finder and not hasattr(teacher.model.finder, "network"):
         raise ShipsightError("an export can't hand on its finder; give the original model file, or add --no-finder")
     labelled = [path for path in as_paths(data) if not is_footage(path)]
-    footage = [path for path in as_paths(data) if path not in labelled] + as_paths(unlabelled)
-    photos_and_videos(footage)  # A missing one is refused before any work.
+    footage = Footage.at([path for path in as_paths(data) if path not in labelled] + as_paths(unlabelled))
     dataset = read_sources(labelled, images, teacher.classes) if labelled else Dataset()
     listed = {example.path.resolve() for example in dataset.examples}
     if strange := sorted({example.label for example in dataset.examples} - set(teacher.classes)):

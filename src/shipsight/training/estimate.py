@@ -6,17 +6,19 @@ from shipsight.data.splits import groups_per_class
 from shipsight.fitting.held_out import HeldOutOutputs
 from shipsight.fitting.job import Sample, bursts_of, groups_of, labels_of
 from shipsight.metrics import Interval, macro_accuracy, share_with_interval
-from shipsight.model.report import ClassEstimate, TrainingReport
+from shipsight.model.report import ClassEstimate, TrainingReport, Trust
 
 # Even with no errors, fewer independent photos than this leave a class's interval wider than 35 points.
 TOO_FEW = 8
 
 
-def estimate(held_out: HeldOutOutputs, train: list[Sample], classes: list[str], method: str) -> TrainingReport:
+def estimate(
+    held_out: HeldOutOutputs, train: list[Sample], classes: list[str], method: str, temperature: float
+) -> TrainingReport:
     scored = _scored(held_out, train)
     labels, groups = labels_of(held_out.samples)[scored], groups_of(held_out.samples)[scored]
     logits = held_out.logits if held_out.teacher_free_logits is None else held_out.teacher_free_logits
-    predicted = logits.argmax(1).numpy()[scored]
+    confidence, predicted = (part.numpy()[scored] for part in (logits / temperature).softmax(1).max(1))
     photos = np.bincount(labels_of(train), minlength=len(classes))
     class_groups = groups_per_class(labels_of(train), groups_of(train), len(classes))
 
@@ -47,6 +49,7 @@ def estimate(held_out: HeldOutOutputs, train: list[Sample], classes: list[str], 
         calibrated=enough,
         basis=f"Estimated by {held_out.basis}. It assumes the same camera and conditions as these photos.",
         per_class=[of_class(index) for index in range(len(classes))],
+        trust=Trust.among(confidence, predicted == labels) if overall is not None else [],
     )
 
 

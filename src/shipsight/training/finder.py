@@ -33,25 +33,24 @@ from shipsight.model.training_photos import TrainingPhotos
 from shipsight.nn.encoders.backbones import build_backbone
 from shipsight.runtime.torch_runtime import TorchRuntime
 from shipsight.training.boxed_scenes import detected_scenes, drawn_scenes, zoomed_scenes
-from shipsight.training.footage import photos_and_videos, spread_of_frames
+from shipsight.training.footage import Footage, spread_of_frames
 from shipsight.training.judge import fit_judge
 from shipsight.training.run import Run
 from shipsight.training.samples import Samples
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _LEAST_HELD_OUT_TARGETS = 0.15, 200, 5
 _USUAL_MIN_SCORE, _MIN_SCORES = 0.45, (0.33, 0.5)
-# A finder that a detector taught has seen only clear targets, and is too sure of itself. A third of the doubts are targets.
+# A finder that a detector taught is too sure of itself. About a third of what the detector doubts are targets.
 _MIN_SCORES_FROM_FOOTAGE, _DOUBTS_A_TARGET = (0.5, 0.7), 3
 
 
 class FinderTraining:
     """Making one checks all that can be checked before anything is trained."""
 
-    def __init__(self, run: Run, settings: Mapping[str, Any], footage: list[Path], detector: StrPath | None) -> None:
+    def __init__(self, run: Run, settings: Mapping[str, Any], footage: Footage, detector: StrPath | None) -> None:
         self._run, self._progress, self._footage = run, run.progress, footage
         self._config = configured("the finder", FinderConfig, settings)
         self._weights().fill_backbone(build_backbone(self._config.backbone))
-        photos_and_videos(footage)
         self._detector = GeneralDetector(detector, run.progress) if footage else None
 
     def add_to(self, model: Model, dataset: Dataset, samples: Samples, outputs: HeldOutOutputs) -> Model:

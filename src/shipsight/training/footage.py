@@ -1,28 +1,35 @@
 """Unlabelled photos and videos: as examples for a recogniser, and as whole frames for a finder."""
 
+import math
+import statistics
 import threading
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
-from shipsight.core.errors import ShipsightError
-from shipsight.core.files import VIDEO_SUFFIXES, StrPath, children, expand_folders, is_image_name, walk
+from shipsight.core.errors import ImageError, ShipsightError, Unreadable
+from shipsight.core.files import VIDEO_SUFFIXES, StrPath, children, is_image_name, marker_of, walk
+from shipsight.core.images import Crop, Photo, decode, image_size
+from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.data.examples import AnnotatedImage, Example
 from shipsight.data.splits import evenly
 from shipsight.detection.framing import framed
 from shipsight.detection.own import detector_for
-from shipsight.inference.scenes import is_nameable
+from shipsight.inference.scenes import is_nameable, scene_side
 from shipsight.model.model import Model
 
 if TYPE_CHECKING:
     from shipsight.data.video.source import Source
 
-_SECONDS_BETWEEN_FRAMES, _FRAMES_IN_GROUP = 2, 30
+_SECONDS_BETWEEN_FRAMES, _FRAMES_IN_GROUP, _MOST_SEARCHED = 2, 30, 1000
+_SCENE_SIZE, _MEASURED = 1.5, 15
 
 
 def is_footage(path: Path) -> bool:
@@ -31,38 +38,73 @@ def is_footage(path: Path) -> bool:
     return _is_video(path) or is_image_name(path.name)
 
 
-def photos_and_videos(footage: list[Path]) -> tuple[list[Path], list[Path]]:
-    if missing := [path for path in footage if not path.exists()]:
-        raise ShipsightError(f"{missing[0]}: no such file or folder")
-    below = [place / name for path in footage if path.is_dir() for place, names in walk(path) for name in names]
-    photos = expand_folders(path for path in footage if not _is_video(path))
-    return list(photos), list(filter(_is_video, footage + below))
+@dataclass(frozen=True)
+class Footage:
+    subjects: list[Path]  # photos that are each of one target
+    scenes: list[Path]  # photos in which targets are yet to be found
+    videos: list[Path]
+
+    @classmethod
+    def at(cls, paths: list[Path], usual_size: float = math.inf) -> "Footage":
+        """A folder holds scenes if its photos are far larger than `usual_size`, the root of a training photo's area."""
+        footage = cls([], [], [])
+        for path in paths:
+            if not path.exists():
+                raise ShipsightError(f"{path}: no such file or folder")
+            files = [place / name for place, names in walk(path) for name in names] if path.is_dir() else [path]
+            videos = list(filter(_is_video, files))
+            photos = [file for file in files if is_image_name(file.name)] if path.is_dir() else files * (not videos)
+            if not (photos or videos):
+                raise ShipsightError(f"found no photos or videos at {path}")
+            footage.videos.extend(videos)
+            for own in map(list, (same for _, same in groupby(photos, lambda photo: photo.parent))):
+                (footage.scenes if _size_of(own) > _SCENE_SIZE * usual_size else footage.subjects).extend(own)
+        # `watch` has drawn on its own video.
+        return replace(
+            footage, videos=[path for path in footage.videos if not marker_of(path.parent, "watch").exists()]
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.subjects or self.scenes or self.videos)
+
+    def without(self, resolved: set[Path]) -> "Footage":
+        subjects, scenes = (
+            [path for path in part if path.resolve() not in resolved] for part in (self.subjects, self.scenes)
+        )
+        return Footage(subjects, scenes, self.videos)
 
 
 def unlabelled_examples(
-    footage: list[Path], model: Model, source: StrPath | None, scratch: Path, progress: Progress
+    footage: Footage, model: Model, source: StrPath | None, scratch: Path, progress: Progress
 ) -> Iterator[Example]:
-    """Photos as they are, and the vessels in videos framed as the training photos were."""
-    photos, videos = photos_and_videos(footage)
-    yield from (Example(path, "") for path in photos)
-    if not videos:
+    """Subjects as they are, and the targets in scenes and videos framed as the training photos were."""
+    yield from (Example(path, "") for path in footage.subjects)
+    if not (footage.scenes or footage.videos):
         return
     detector = detector_for(model, source, progress, tiles=False)
-    for index, video in enumerate(videos):
-        segments = _opened(video).segments(_SECONDS_BETWEEN_FRAMES, progress.say, previews=False)
-        frames = model.runtime.batcher.each(
-            segments, lambda item: (item.pixels, detector.find(item.pixels, detector.min_score).boxes)
+    share = _MOST_SEARCHED // (len(footage.videos) + bool(footage.scenes)) + 1
+
+    def targets_in(pictures: Iterable[np.ndarray], index: int, name: str) -> Iterator[Example]:
+        searched = model.runtime.batcher.each(
+            pictures, lambda pixels: (pixels, detector.find(pixels, detector.min_score))
         )
-        for number, (pixels, boxes) in enumerate(progress.track(frames, f"Reading {video.name}")):
+        for number, (pixels, (boxes, _)) in enumerate(progress.track(searched, f"Searching {name}")):
             for at in np.flatnonzero(is_nameable(model, pixels, boxes)).tolist():
                 path = _saved(framed(pixels, boxes, at, model.metadata.framing), scratch / f"{index}-{number}-{at}.jpg")
                 yield Example(path, "", group=f"video {index}, minute {number // _FRAMES_IN_GROUP}")
 
+    for index, video in enumerate(footage.videos):
+        opened = _opened(video)
+        segments = opened.segments(max(_SECONDS_BETWEEN_FRAMES, (opened.seconds or 0) / share), progress.say, False)
+        yield from targets_in((segment.pixels for segment in segments), index, video.name)
+    if footage.scenes:
+        stills = map_ahead(lambda path: decode(Crop(path), scene_side(model)), evenly(footage.scenes, share))
+        yield from targets_in(_readable(stills, progress), len(footage.videos), "scenes")
 
-def spread_of_frames(footage: list[Path], most: int, scratch: Path, progress: Progress) -> list[AnnotatedImage]:
-    """Up to `most`, from evenly through the photos and the videos."""
-    photos, videos = photos_and_videos(footage)
-    videos, frames = evenly(videos, most), []
+
+def spread_of_frames(footage: Footage, most: int, scratch: Path, progress: Progress) -> list[AnnotatedImage]:
+    """Up to `most`, from evenly through the scenes and the videos."""
+    videos, frames = evenly(footage.videos, most), []
     for index, video in enumerate(videos):
         source = _opened(video)
         interval = max(1, (source.seconds or 0) * len(videos) / most)
@@ -70,9 +112,23 @@ def spread_of_frames(footage: list[Path], most: int, scratch: Path, progress: Pr
             for number, segment in enumerate(progress.track(segments, f"Reading {video.name}")):
                 path = _saved(segment.pixels, scratch / f"{index}-{number}.jpg")
                 frames.append(AnnotatedImage(path, group=f"video {index}, part {number // 5}"))
-    if not (photos or frames):
-        raise ShipsightError(f"found no photos or videos at {footage[0]}")
-    return evenly([*map(AnnotatedImage, evenly(photos, most)), *frames], most)
+    return evenly([*map(AnnotatedImage, evenly(footage.scenes, most)), *frames], most)
+
+
+def _size_of(photos: list[Path]) -> float:
+    sizes = []
+    for path in evenly(photos, _MEASURED):
+        with suppress(ImageError):
+            sizes.append(math.sqrt(math.prod(image_size(path))))
+    return statistics.median(sizes or [0])
+
+
+def _readable(stills: Iterable[Photo | Unreadable], progress: Progress) -> Iterator[np.ndarray]:
+    for still in stills:
+        if isinstance(still, Unreadable):
+            progress.say(f"{still.path}: {still.error}")
+        else:
+            yield still.pixels
 
 
 def _is_video(path: Path) -> bool:

@@ -23,16 +23,19 @@ from shipsight.fitting.job import Job, Sample, bursts_of, labels_of
 from shipsight.fitting.pretrained import Pretrained
 from shipsight.methods.method import Method, Settings
 from shipsight.model.calibrated_network import CalibratedNetwork
-from shipsight.model.calibration import DEFAULT_UNKNOWN_RATE, check_rate
+from shipsight.model.calibration import DEFAULT_UNKNOWN_RATE, Calibration, check_rate
 from shipsight.model.metadata import MODEL_SIGNATURE, Framing, Metadata
 from shipsight.model.model import Model
 from shipsight.model.model_file import write_model
+from shipsight.model.report import TrainingReport
 from shipsight.model.training_photos import TrainingPhotos
+from shipsight.nn.novelty import Novelty
 from shipsight.recognizer import Recognizer
 from shipsight.runtime.devices import choose_device
 from shipsight.runtime.torch_runtime import TorchRuntime
-from shipsight.training.calibration import calibrate, preprocessing_of
+from shipsight.training.calibration import ViewLimits, calibrate, preprocessing_of
 from shipsight.training.estimate import estimate
+from shipsight.training.exemplars import exemplars_of
 from shipsight.training.samples import Samples
 
 _FRAMING_PHOTOS = 8
@@ -55,7 +58,7 @@ class Run(Generic[Settings]):
         self._start = time.perf_counter()
         self._method, self.seed, self._unknown_rate = method, seed, check_rate(unknown_rate)
         self.config = method.configure(settings)
-        self.device, self._weights = choose_device(device), Pretrained(Path(weights) if weights else None)
+        self.device, self.weights = choose_device(device), Pretrained(Path(weights) if weights else None)
         self._out = Path(out) if out is not None and is_first_process() else None
         self._leftovers: list[Path] = []
         self.progress = Progress(progress and is_first_process())
@@ -68,24 +71,15 @@ class Run(Generic[Settings]):
         return Job([], [], [], self.seed, self.device, weights, self.progress, out, self._leftovers)
 
     def fit(self, dataset: Dataset, samples: Samples, framing: Framing | None = None) -> tuple[Model, HeldOutOutputs]:
-        for note in dataset.notes:
-            self.progress.say(note)
-        job = replace(
-            self.job(self._weights),
-            train=samples.train,
-            val=samples.val,
-            classes=samples.classes,
-            score_all=samples.score_all,
-        )
+        job = self.job_on(dataset, samples)
         config = self.config.fitted_to(job)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.seed)
-            network = self._method.network(config, len(job.classes), self._weights)
+            network = self._method.network(config, len(job.classes), self.weights)
             held_out = self._method.fit(network, config, job)
 
-        report = estimate(held_out, job.train, job.classes, self._method.name)
-        report.notes, report.unreadable = dataset.notes, dataset.unreadable
-        novelty, calibration = calibrate(held_out, job.train, network.generic, self._unknown_rate)
+        novelty = Novelty.remembering(held_out.memory, network.generic)
+        calibration, report = self.assess(held_out, job, novelty, ViewLimits.of(job.train), dataset)
         metadata = Metadata(
             method=self._method.name,
             settings=config.model_dump(mode="json"),
@@ -99,8 +93,23 @@ class Run(Generic[Settings]):
         photos = TrainingPhotos.of(
             samples.sketches_of(job.train), bursts_of(job.train), samples.sketches_of(held_out.remembered)
         )
-        model = Model(metadata, runtime, photos)
+        exemplars = held_out.taught and exemplars_of(held_out.taught, samples.sketches_of(job.train))
+        model = Model(metadata, runtime, photos, exemplars=exemplars)
         return model.described(framing=framing or _framing(model, job.train, held_out.boxes)), held_out
+
+    def job_on(self, dataset: Dataset, samples: Samples) -> Job:
+        for note in dataset.notes:
+            self.progress.say(note)
+        job = self.job(self.weights)
+        return replace(job, train=samples.train, val=samples.val, classes=samples.classes, score_all=samples.score_all)
+
+    def assess(
+        self, held_out: HeldOutOutputs, job: Job, novelty: Novelty, limits: ViewLimits, dataset: Dataset
+    ) -> tuple[Calibration, TrainingReport]:
+        calibration = calibrate(held_out, job.train, novelty, limits, self._unknown_rate)
+        report = estimate(held_out, job.train, job.classes, self._method.name, calibration.temperature)
+        report.notes, report.unreadable = dataset.notes, dataset.unreadable
+        return calibration, report
 
     def finish(self, model: Model) -> Recognizer:
         if self._out:

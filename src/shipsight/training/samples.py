@@ -1,5 +1,6 @@
 """From the user's data sets to the samples that a method trains on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from shipsight.data.examples import Dataset
 from shipsight.data.fingerprints import Fingerprint, fingerprint_all, sketches_of
 from shipsight.data.groups import Grouping, content_order, describe_overlaps, renumbered
 from shipsight.fitting.job import Sample
+from shipsight.model.exemplars import group_key
 
 MAX_CLASSES = 2000
 
@@ -27,11 +29,11 @@ class Samples:
         return sketches_of([self.fingerprints[sample.digest] for sample in samples])
 
 
-def select_samples(dataset: Dataset, progress: Progress, least_classes: int = 2) -> Samples:
-    """Also adds what was used and left out to the data set's notes."""
+def select_samples(dataset: Dataset, progress: Progress, least_classes: int = 2, known: Iterable[str] = ()) -> Samples:
+    """Also adds what was used and left out to the data set's notes. `known` are classes that need no photo here."""
     listed = _classes(dataset, least_classes)
     fingerprints = fingerprint_all(dataset, progress)
-    classes = _classes(dataset, least_classes)
+    classes = sorted({*_classes(dataset, least_classes), *known})
     if lost := sorted(set(listed) - set(classes)):
         dataset.notes.append(f"Left out {some(lost)}: no training photo could be read.")
     return samples_from(dataset, fingerprints, classes)
@@ -50,7 +52,8 @@ def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: lis
     all_val = [at for at in order if examples[at].split == "val"]
     val = [at for at in all_val if examples[at].label in index_of and groups[at] not in taught]
 
-    dataset.notes.append(f"Training on {count(len(train), 'example')} of {count(len(classes), 'class')}.")
+    present = {examples[at].label for at in train}
+    dataset.notes.append(f"Training on {count(len(train), 'example')} of {count(len(present), 'class')}.")
     if all_val:
         skipped = len(all_val) - len(val)
         reason = f" ({skipped} more share a group with training photos or have another class)" if skipped else ""
@@ -60,7 +63,8 @@ def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: lis
 
     def sample(at: int, group: int, burst: int) -> Sample:
         example, item = examples[at], fingerprints[at]
-        return Sample(example, index_of[example.label], group, burst, item.digest, item.aspect, item.contrast)
+        label, key = index_of[example.label], group_key(example.group)
+        return Sample(example, label, group, burst, item.digest, item.aspect, item.contrast, key)
 
     used = train + val
     samples = list(map(sample, used, renumbered(groups[used]), renumbered(grouping.bursts[used])))

@@ -15,6 +15,7 @@ from shipsight.core.images import load_photo
 from shipsight.core.outputs import claim_folder, write_whole
 from shipsight.core.progress import Progress
 from shipsight.core.words import printable
+from shipsight.labelling.table import Change
 from shipsight.labelling.uncertainty import uncertainty
 from shipsight.reports.pictures import encoded, fitted
 from shipsight.tracking.lines import Line
@@ -99,7 +100,7 @@ class Logbook:
             path, labels = self.folder / crop_name(track), self._records.labels
             if not any(row["path"] == path.name for row in labels.rows()):
                 labels.append([proposal_for(path, sighting.latest, 0, sighting.latest.id)])
-            labels.confirm(path.name, label, previous)
+            labels.confirm([Change(path.name, label, previous)])
             if not path.exists():
                 write_whole(path, crop)
         with self._database.together():

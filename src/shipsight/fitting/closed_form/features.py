@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from shipsight.core.cache import FeatureCache
 from shipsight.data.splits import balanced_sample
-from shipsight.fitting.closed_form.cache import FeatureCache
 from shipsight.fitting.job import Job, Sample, labels_of
 from shipsight.nn.networks.zoom import ZoomNetwork
 from shipsight.nn.views import EncodedViews
@@ -14,7 +15,7 @@ from shipsight.runtime.devices import fastest_precision, freeze_on
 from shipsight.runtime.torch_runtime import TorchBatcher
 
 # Raise this whenever image loading or `ViewEncoders` changes its result: it is part of the cache key.
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 _AXES_PHOTOS = 256
 WHITENING = 0.3
 
@@ -25,13 +26,12 @@ class Extracted(NamedTuple):
     """A row for each training sample, and then for each validation sample."""
 
     features: Tensor
-    summaries: Tensor  # of the last encoder
+    summaries: Tensor  # of the last encoder, if class names are compared with them
     boxes: Tensor
 
 
 @torch.no_grad()
-def extract_features(network: ZoomNetwork, job: Job) -> Extracted:
-    """Fits the principal axes first."""
+def extract_features(network: ZoomNetwork, job: Job, fit_axes: bool = True) -> Extracted:
     precision, batcher, locator = fastest_precision(job.device), TorchBatcher(job.device), network.encoders.locator
     freeze_on(network, job.device, precision)
     cache = FeatureCache(
@@ -67,28 +67,30 @@ def extract_features(network: ZoomNetwork, job: Job) -> Extracted:
         parts = network.pool(together), together[-1].summary, together[0].box
         return list(zip(*(part.cpu() for part in parts), strict=True))
 
-    few = [job.train[index] for index in balanced_sample(labels_of(job.train), _AXES_PHOTOS)]
-    first = job.progress.track(batcher.map(few, load, encode), "Looking at photos", len(few))
-    held.update({sample.digest: encoded for sample, encoded in zip(few, first, strict=True)})
-    for encoder, pooling in enumerate(network.poolings):
-        pooling.covariance.fit([held[sample.digest][encoder].tokens[0] for sample in few], WHITENING)
+    if fit_axes:
+        few = [job.train[index] for index in balanced_sample(labels_of(job.train), _AXES_PHOTOS)]
+        first = job.progress.track(batcher.map(few, load, encode), "Looking at photos", len(few))
+        held.update({sample.digest: encoded for sample, encoded in zip(few, first, strict=True)})
+        for encoder, pooling in enumerate(network.poolings):
+            pooling.covariance.fit([held[sample.digest][encoder].tokens[0] for sample in few], WHITENING)
 
     result = Extracted(
         torch.empty(len(samples), network.classifier.in_features, dtype=torch.float16),
-        torch.empty(len(samples), held[few[0].digest][-1].summary.shape[1]),
+        torch.empty(len(samples), network.name_prior.head.names.shape[1] if network.name_prior else 0),
         torch.empty(len(samples), 4),
     )
-    for row, parts in enumerate(
-        job.progress.track(batcher.map(samples, load, pool), "Describing photos", len(samples))
-    ):
-        result.features[row], result.summaries[row], result.boxes[row] = parts
+    pooled = job.progress.track(batcher.map(samples, load, pool), "Describing photos", len(samples))
+    for row, (features, summary, box) in enumerate(pooled):
+        result.features[row], result.boxes[row] = features, box
+        if network.name_prior:
+            result.summaries[row] = summary
     return result
 
 
-def _for_cache(encoded: Encoded) -> dict[str, Tensor]:
-    return {f"{at}.{name}": part for at, views in enumerate(encoded) for name, part in views._asdict().items()}
+def _for_cache(encoded: Encoded) -> dict[str, np.ndarray]:
+    return {f"{at}.{name}": part.numpy() for at, views in enumerate(encoded) for name, part in views._asdict().items()}
 
 
-def _from_cache(stored: dict[str, Tensor]) -> Encoded:
-    fields = EncodedViews._fields
-    return [EncodedViews(*(stored[f"{at}.{name}"] for name in fields)) for at in range(len(stored) // len(fields))]
+def _from_cache(stored: dict[str, np.ndarray]) -> Encoded:
+    names, parts = EncodedViews._fields, {key: torch.from_numpy(part) for key, part in stored.items()}
+    return [EncodedViews(*(parts[f"{at}.{name}"] for name in names)) for at in range(len(parts) // len(names))]

@@ -15,11 +15,11 @@ from shipsight.fitting.held_out import MEMORY_SIZE, HeldOutOutputs
 from shipsight.fitting.job import Job, Sample, bursts_of, groups_of, labels_of
 
 # Other photos of the same hull seldom reach this cosine, and frames of one passing seldom fall below it.
-_SAME_VIEW = 0.7
+SAME_VIEW = 0.7
 
 
 def fit_probe(
-    classifier: nn.Linear, features: Tensor, embeddings: Tensor, boxes: Tensor, job: Job, memory_size: int = MEMORY_SIZE
+    classifier: nn.Linear, features: Tensor, embeddings: Tensor, job: Job, memory_size: int = MEMORY_SIZE
 ) -> HeldOutOutputs:
     """`features` are photos × views × width, the plain view first. Training samples come first, then validation."""
     trained = len(job.train)
@@ -38,7 +38,6 @@ def fit_probe(
         memory=embeddings[remembered],
         basis=ridge.basis + (", and on the validation split" if job.val else ""),
         fallback_temperature=FALLBACK_TEMPERATURE,
-        boxes=boxes.numpy(),
     )
     if not any(sample.teacher_trained_on and not sample.pseudo_labelled for sample in held_out.samples):
         return held_out
@@ -86,7 +85,7 @@ def _with_like_views_joined(samples: list[Sample], embeddings: Tensor) -> list[S
     for group in members_of(groups_of(samples)):
         for members in np.array_split(group, 1 + len(group) // 2000) if len(set(bursts[group])) > 1 else ():
             directions = F.normalize(embeddings[members].float() - centre, dim=1)
-            pairs.append(bursts[members[np.argwhere((directions @ directions.T).numpy() > _SAME_VIEW)]])
+            pairs.append(bursts[members[np.argwhere((directions @ directions.T).numpy() > SAME_VIEW)]])
     if not pairs:
         return samples
     joined = components(np.concatenate(pairs), bursts.max() + 1)

@@ -2,9 +2,6 @@
 
 Features are centred, scaled to a mean squared length of 1, and given a constant 1 as an intercept. Without the
 intercept, a left-out photo is minus the sum of the others, which gives its label away.
-
-With so many features the fit all but interpolates, so class weights do little, and a new photo of a class that was
-taught with n photos scores about n / (n + 8) of what it would with plenty. Each class's scores are divided by that.
 """
 
 from collections.abc import Iterator
@@ -17,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shipsight.data.splits import balanced_sample, hold_out, learnable_without_group, members_of
+from shipsight.fitting.closed_form.rarity import gains_for, photo_shares
 from shipsight.fitting.temperature import fit_temperature
 from shipsight.metrics import balancing_weights
 
@@ -29,7 +27,6 @@ _PENALTY_SAMPLE = 3000
 _HELD_OUT_PHOTOS = 5000
 _FOLDS = 3
 _CHUNK = 2048
-_HALF_SCORE_PHOTOS = 8
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class RidgeFit:
 
 
 @dataclass(frozen=True)
-class _Design:
+class Design:
     """The standardised features, produced in chunks so that only the compact originals stay in memory."""
 
     features: Tensor
@@ -55,7 +52,7 @@ class _Design:
     scale: float
 
     @classmethod
-    def of(cls, features: Tensor) -> "_Design":
+    def of(cls, features: Tensor) -> "Design":
         mean = sum((chunk.float().sum(0) for chunk in features.split(_CHUNK)), torch.zeros(())) / len(features)
         spread = sum(float((chunk - mean).square().sum()) for chunk in features.split(_CHUNK)) / len(features)
         return cls(features, mean, max(spread, 1e-6) ** 0.5)
@@ -67,6 +64,11 @@ class _Design:
 
     def rows(self, positions: np.ndarray) -> Tensor:
         return torch.cat([chunk for _, chunk in self.chunks(positions)])
+
+    def unstandardised(self, solution: Tensor) -> tuple[Tensor, Tensor]:
+        """The weight and bias for the features as they were given."""
+        weight = solution[:-1].T / self.scale
+        return weight.contiguous(), solution[-1] - weight @ self.mean
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,7 @@ class _Rows:
 
     def gains(self, without: Tensor | int = 0) -> Tensor:
         """The factor on each class's score, which is 1 where classes are even. `without` are photos left out."""
-        counts = (self.photos.sum(0) - without).clamp(min=1)
-        return (1 + _HALF_SCORE_PHOTOS / counts) / (1 + _HALF_SCORE_PHOTOS / self.usual)
+        return gains_for(self.photos.sum(0) - without, self.usual)
 
 
 def fit_ridge(
@@ -101,11 +102,9 @@ def fit_ridge(
     views: int = 1,
 ) -> RidgeFit:
     """`bursts` divide the groups. Each photo has `views` rows."""
-    design, bursts = _Design.of(features), groups if bursts is None else bursts
+    design, bursts = Design.of(features), groups if bursts is None else bursts
     targets = (F.one_hot(torch.from_numpy(labels)) if targets is None else targets).double()
-    # A burst teaches more than one photo does, but less than as many separate ones.
-    _, inverse, sizes = np.unique(np.stack([labels, bursts]), axis=1, return_inverse=True, return_counts=True)
-    shares = torch.from_numpy((views * sizes[inverse.ravel()]) ** -0.5)
+    shares = torch.from_numpy(photo_shares(labels, bursts, views))
     photos = F.one_hot(torch.from_numpy(labels), targets.shape[1]) * shares[:, None]
     known = _Rows(labels, groups, targets, photos, float(shares.sum()) / len(np.unique(labels)))
     if len(labels) <= EXACT_LIMIT:
@@ -120,10 +119,8 @@ def fit_ridge(
             for fold in (groups % _FOLDS == number for number in range(_FOLDS)):
                 scores[fold] = _solve_over_width(design, known, fold)[2]
         burst_logits = scores
-    solution = solution * known.gains().float()
-    weight = solution[:-1].T / design.scale
-    bias = solution[-1] - weight @ design.mean
-    return RidgeFit(weight.contiguous(), bias, penalty, left_out, scores.float(), burst_logits.float(), basis)
+    weight, bias = design.unstandardised(solution * known.gains().float())
+    return RidgeFit(weight, bias, penalty, left_out, scores.float(), burst_logits.float(), basis)
 
 
 def _held_out_logits(inverse: Tensor, coefficients: Tensor, known: _Rows, groups: np.ndarray) -> Tensor:
@@ -155,7 +152,7 @@ def _solve_over_photos(rows: Tensor, known: _Rows, bursts: np.ndarray) -> tuple[
     return rows.T @ coefficients.float(), penalty, scores, burst_logits
 
 
-def _solve_over_width(design: _Design, known: _Rows, held_out: np.ndarray) -> tuple[Tensor, float, Tensor]:
+def _solve_over_width(design: Design, known: _Rows, held_out: np.ndarray) -> tuple[Tensor, float, Tensor]:
     labels, targets = known.labels, known.targets
     kept, left_out = np.flatnonzero(~held_out), np.flatnonzero(held_out)
     few = kept[balanced_sample(labels[kept], _PENALTY_SAMPLE)]

@@ -1,5 +1,6 @@
 """The small model that `distill` teaches. Like the default, it is fitted in closed form on a frozen backbone."""
 
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -81,7 +82,7 @@ def _fit(network: MobileNetwork, config: MobileConfig, job: Job) -> HeldOutOutpu
         features[row], embedding, boxes[row] = parts
         embeddings.append(embedding)
     balanced = _with_generic_weighted(network, torch.stack(embeddings), few)
-    return fit_probe(network.classifier, features, balanced, boxes, job, _SAMPLE)
+    return replace(fit_probe(network.classifier, features, balanced, job, _SAMPLE), boxes=boxes.numpy())
 
 
 def _with_generic_weighted(network: MobileNetwork, embeddings: Tensor, few: np.ndarray) -> Tensor:

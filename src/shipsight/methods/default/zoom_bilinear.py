@@ -1,6 +1,7 @@
 """The default method: a frozen DINOv2 that glances and zooms, covariance pooling, and ridge regression."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
@@ -12,7 +13,7 @@ from shipsight.fitting.closed_form.features import extract_features
 from shipsight.fitting.closed_form.linear_probe import fit_probe
 from shipsight.fitting.closed_form.name_prior import fit_name_prior
 from shipsight.fitting.closed_form.ridge import EXACT_LIMIT
-from shipsight.fitting.held_out import HeldOutOutputs
+from shipsight.fitting.held_out import Described, HeldOutOutputs
 from shipsight.fitting.job import Job
 from shipsight.fitting.pretrained import Weights, pretrained_siglip
 from shipsight.fitting.settings import Config, LocalPath
@@ -76,8 +77,14 @@ def _fit(network: ZoomNetwork, config: ZoomConfig, job: Job) -> HeldOutOutputs:
         prior.head.names.copy_(embed_names(job.classes, config.siglip_weights, job.device))
     features, summaries, boxes = extract_features(network, job)
     _balance(network.poolings, features, len(job.train))
-    held_out = fit_probe(network.classifier, features[:, None], features, opened_out(boxes), job)
-    return fit_name_prior(prior, summaries, held_out, job) if prior else held_out
+    return replace(fit_head(network, features, summaries, job), boxes=opened_out(boxes).numpy())
+
+
+def fit_head(network: ZoomNetwork, features: Tensor, summaries: Tensor, job: Job) -> HeldOutOutputs:
+    """All that depends on the labels. Training samples come first, then validation."""
+    held_out, trained = fit_probe(network.classifier, features[:, None], features, job), len(job.train)
+    held_out = replace(held_out, taught=Described(job.train, features[:trained], summaries[:trained]))
+    return fit_name_prior(network.name_prior, summaries, held_out, job) if network.name_prior else held_out
 
 
 def _balance(poolings: Sequence[TokenPooling], features: Tensor, trained: int) -> None:

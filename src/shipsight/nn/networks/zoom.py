@@ -39,10 +39,11 @@ class ZoomNetwork(Network):
 
     def classify(self, encoded: list[EncodedViews]) -> Output:
         features = self.pool(encoded)
+        return Output(self.logits(features, encoded[-1].summary), features, encoded[0].box)
+
+    def logits(self, features: Tensor, summaries: Tensor) -> Tensor:
         logits = self.classifier(features)
-        if self.name_prior:
-            logits = logits + self.name_prior(encoded[-1].summary)
-        return Output(logits, features, encoded[0].box)
+        return logits + self.name_prior(summaries) if self.name_prior else logits
 
     def inspect(self, image: Tensor) -> Inspection:
         """A patch is salient if the best class's lead grows with that patch's weight in the pooling."""

@@ -1,7 +1,6 @@
 const cameras = {{ cameras | tojson }};
 let camera = cameras[0], state = null, chart = null;
 const cameraPath = (name, rest = "") => "cameras/" + encodeURIComponent(name) + rest;
-const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const seconds = span => span < 100 ? Math.round(span) + " s" : span < 6000 ? Math.round(span / 60) + " min" : Math.round(span / 3600) + " h";
 
 function choose(name) {

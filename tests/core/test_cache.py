@@ -1,9 +1,9 @@
+import numpy as np
 import pytest
-import torch
 
-from shipsight.fitting.closed_form.cache import FeatureCache
+from shipsight.core.cache import FeatureCache
 
-FEATURES = {"tokens": torch.arange(250.0)}
+FEATURES = {"tokens": np.arange(200, dtype=np.float32)}
 
 
 @pytest.fixture

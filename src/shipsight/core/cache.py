@@ -1,15 +1,17 @@
 """A folder of features keyed by content, within a size limit. Losing any of it only costs time."""
 
 import hashlib
+import io
 import os
 import re
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
-from safetensors import SafetensorError
-from safetensors.torch import load, save
-from torch import Tensor
+import numpy as np
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import cache_folder
@@ -42,18 +44,20 @@ class FeatureCache:
         self._newest_first = [entry for entry in self._newest_first if entry[2] not in wanted]
         return before - len(self._newest_first)
 
-    def get(self, digest: str) -> dict[str, Tensor] | None:
+    def get(self, digest: str) -> dict[str, np.ndarray] | None:
         path = self._path(digest)
         try:
-            features = load(path.read_bytes())
-        except (OSError, SafetensorError):
+            with np.load(path) as stored:
+                features = dict(stored)
+        except (OSError, ValueError, EOFError, BadZipFile):
             return None
         with suppress(OSError):
             os.utime(path)
         return features
 
-    def put(self, digest: str, features: dict[str, Tensor]) -> None:
-        content = save(features)
+    def put(self, digest: str, features: Mapping[str, Any]) -> None:
+        np.savez(packed := io.BytesIO(), **features)
+        content = packed.getvalue()
         if self._reserve(len(content)):
             with suppress(ShipsightError):
                 write_whole(self._path(digest), content, durable=False)
