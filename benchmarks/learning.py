@@ -9,12 +9,14 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from draws import memoise_encoders, write_draw
 from fastapi.testclient import TestClient
 from measure import print_table
 
 import shipsight
 from shipsight.cli import keep_freed_memory
+from shipsight.metrics import calibration_error
 
 
 def key_of(table):
@@ -27,18 +29,17 @@ def pool_of(data, name):
 
 
 def figures(model, folder, prefix):
-    result, trust = model.evaluate(folder / "test.csv"), model.report.trust[:1]
+    key = key_of(folder / "test.csv")
+    answers = pd.DataFrame(model.predict(list(key))).assign(truth=[row["label"] for row in key.values()])
+    right, bar = answers.label == answers.truth, next((trust.confidence for trust in model.report.trust), None)
     found = {
-        "macro accuracy": 100 * result.macro_accuracy,
-        "estimate": 100 * (model.report.estimated_macro_accuracy or np.nan),
-        "calibration error": 100 * result.calibration_error,
-        "passed as known": 100 - 100 * result.unknown_share,
+        "macro accuracy": right.groupby(answers.truth).mean().mean(),
+        "estimate": model.report.estimated_macro_accuracy or np.nan,
+        "calibration error": calibration_error(answers.confidence.to_numpy(), right.to_numpy()),
+        "passed as known": 1 - answers.unknown.mean(),
+        "right above the 95% bar": right[answers.confidence >= (bar or 2)].mean(),
     }
-    if trust and trust[0].confidence:
-        key = key_of(folder / "test.csv")
-        sure = [answer for answer in model.predict(list(key)) if answer.confidence >= trust[0].confidence]
-        found["right above the 95% bar"] = 100 * np.mean([item.label == key[Path(item.path)]["label"] for item in sure])
-    return {f"{prefix}: {name}": value for name, value in found.items()}
+    return {f"{prefix}: {name}": 100 * value for name, value in found.items()}
 
 
 def unlabelled(data, name, each, seed, scratch):
@@ -46,9 +47,14 @@ def unlabelled(data, name, each, seed, scratch):
     # Nothing is left of `warships/train` after a draw of 20, so its pool has the untaught types too.
     pool = pool_of(data, name) + [data / name / "unknown"] * (name == "warships")
     found = {}
-    for prefix, footage in {"Alone": (), "Pool": pool, "Cars": data / "cars/train"}.items():
+    cars = sorted((data / "cars/train").rglob("*.jpg"))[::3]
+    for prefix, footage in {"Alone": (), "Pool": pool, "Cars": cars}.items():
         model = shipsight.train(table, images=data / name, unlabelled=footage, finder=False)
-        found |= figures(model, data / name, prefix) | {f"{prefix}: photos used": model.report.unlabelled}
+        if not footage or model.report.unlabelled:
+            scores = figures(model, data / name, prefix)
+        else:  # It used none of them, and is the same model.
+            scores = {key.replace("Alone", prefix): value for key, value in found.items() if key.startswith("Alone")}
+        found |= scores | {f"{prefix}: photos used": model.report.unlabelled}
     return found
 
 

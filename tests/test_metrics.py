@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 
@@ -53,3 +55,10 @@ def test_calibration_error_matches_a_loop_over_bins():
         inside = (confidence >= low / 10) & ((confidence < (low + 1) / 10) | (low == 9))
         expected += inside.mean() * abs(confidence[inside].mean() - correct[inside].mean())
     assert metrics.calibration_error(confidence, correct) == pytest.approx(expected)
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from([True] * 9 + [False])), min_size=1, max_size=80))
+def test_the_trusted_confidence_is_the_lowest_that_is_right_often_enough(answers):
+    confidence, correct = map(np.array, zip(*answers, strict=True))
+    bars = [bar for bar in confidence if correct[confidence >= bar].sum() >= 0.8 * ((confidence >= bar).sum() + 1)]
+    assert metrics.least_trusted(confidence, correct, 0.8) == min(bars, default=None)

@@ -39,7 +39,7 @@ class Standing:
     answers: list[Prediction | None]  # the served model's
     classes: list[str]  # the model's, and then the others that the table has
     guesses: Guesses
-    turned_down: np.ndarray  # A person has said that its guess is wrong.
+    turned_down: np.ndarray  # A person has said that a guess for it was wrong.
 
     @property
     def waiting(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class Standing:
         return np.array(list(dict.fromkeys(ordered.tolist())), int)
 
     def grids(self) -> list[Grid]:
-        return self.guesses.grids(self._undisputed)
+        return self.guesses.grids(self.waiting)
 
     def sample(self) -> np.ndarray:
         """The next photos of the fair sample, less those that must be named one by one."""
@@ -106,7 +106,7 @@ class Desk:
         self.model_classes = model.classes if model else []
         self._tray, self._looked_at = Tray(folder, describer, progress), time.monotonic()
         self._skipped: set[str] = set()
-        self._turned_down: dict[str, str] = {}  # the wrong label, by identity
+        self._turned_down: set[tuple[str, str]] = set()  # identities, each with a wrong label
         self._exemplars: tuple[np.ndarray, np.ndarray] | None = None
         if exemplars := model and model.exemplars:
             few = balanced_sample(exemplars.labels, _MOST_EXEMPLARS)
@@ -129,7 +129,7 @@ class Desk:
         """Both are forgotten at a restart."""
         with self._lock:
             self._skipped |= self._tray.photos.keys() & skipped
-            self._turned_down |= {key: label for key, label in turned_down.items() if key in self._tray.photos}
+            self._turned_down |= {(key, label_key(turned_down[key])) for key in turned_down.keys() & self._tray.photos}
 
     def standing(self) -> Standing:
         """It fits again only if a label or a photo has changed."""
@@ -144,7 +144,7 @@ class Desk:
                 self._table.merge(_proposal(str(photo.path), self._answers[photo.identity]) for photo in new)
                 listed = self._rows()
             rows = [listed[photo.path] for photo in photos]
-            key = list(self._answers), rows, set(self._skipped), dict(self._turned_down)
+            key = list(self._answers), rows, set(self._skipped), set(self._turned_down)
             if key != self._last[0] or not self._last[1]:
                 self._last = key, self._fitted(photos, rows)
             assert self._last[1]
@@ -181,11 +181,13 @@ class Desk:
         kept, kept_labels = self._exemplars or (features[:0], labels[:0])
         known = Knowledge(kept, kept_labels, prior)
         guesses = Guesses.fitted(features, labels, np.flatnonzero([not flag for flag in unfair]), known)
-        names = [*classes, ""]
-        wrong = [
-            self._turned_down.get(photo.identity) == names[at] for photo, at in zip(photos, guesses.best, strict=True)
-        ]
-        return Standing(photos, rows, list(self._answers.values()), classes, guesses, np.array(wrong))
+        wrong, place_of = np.zeros(prior.shape, bool), {photo.identity: at for at, photo in enumerate(photos)}
+        for identity, key in self._turned_down:
+            if identity in place_of and key in index_of:
+                wrong[place_of[identity], index_of[key]] = True
+        return Standing(
+            photos, rows, list(self._answers.values()), classes, guesses.ruling_out(wrong), wrong.sum(1) > 0
+        )
 
 
 def _proposal(path: str, answer: Prediction | None) -> Proposal:

@@ -4,7 +4,7 @@ Questions are the hard photos and grids the easy ones, so neither says how good 
 random order, and those from its start up to the first with no label are a fair sample, however they came by labels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +71,10 @@ class Guesses:
         if len(checked) >= _LEAST_CHECKED:
             temperature, _ = fit_temperature(_with_none(scores[checked]), labels[checked] + 1, balanced=False)
         return cls(directions, scores, labels, taught, temperature, checked, fair[labels[fair] < 0])
+
+    def ruling_out(self, wrong: np.ndarray) -> "Guesses":
+        """`wrong` is a mask like the scores. The photos that it marks get their next guess."""
+        return replace(self, scores=np.where(wrong & (self.labels < 0)[:, None], 0, self.scores))
 
     @property
     def best(self) -> np.ndarray:

@@ -18,8 +18,8 @@ from shipsight.fitting.closed_form.ridge import Design
 from shipsight.fitting.job import Sample, bursts_of, groups_of, labels_of
 from shipsight.metrics import balancing_weights
 
-_ROUNDS, _FOLDS = 6, 20
-_PENALTY, _GUESS_WEIGHT, _GUESS_LEVEL = 0.03, 0.3, 0.5
+_ROUNDS, _FOLDS = 8, 20
+_PENALTY, _GUESS_WEIGHT, _GUESS_LEVEL = 0.05, 0.3, 0.5
 _FIRST_TEMPERATURE, _TEMPERATURE = 0.08, 0.04
 
 
@@ -72,8 +72,10 @@ class _Rounds:
         photos, diagonal = self._photos[~left_out[:first]].sum(0), inverse.diagonal()[:, None]
         unaided = self._unaided.without(left_out[:first]) @ self._targets * _gains(photos)
         scores, temperature = self.kernel[first:, :first] @ unaided, _FIRST_TEMPERATURE
-        for _ in range(_ROUNDS):
-            guesses = ((scores + self._prior) / temperature).softmax(1) * ~left_out[first:, None]
+        guesses = torch.zeros_like(scores)
+        for number in range(_ROUNDS):
+            newest = ((scores + self._prior) / temperature).softmax(1) * ~left_out[first:, None]
+            guesses = (guesses + newest) / 2 if number else newest  # Undamped, they can swing from round to round.
             targets, gains = torch.cat([self._targets, _GUESS_LEVEL * guesses]), _gains(photos + guesses.sum(0))
             coefficients = inverse @ targets
             scores, temperature = ((targets - coefficients / diagonal) * gains)[first:], _TEMPERATURE
