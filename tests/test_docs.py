@@ -80,7 +80,7 @@ def test_the_example_study_is_valid(tmp_path):
 
 
 def test_the_python_example_runs(drawings, tmp_path, monkeypatch, capsys):
-    (example,) = examples("usage.md", "python")
+    (example,) = examples("python.md", "python")
     shutil.copytree(drawings, tmp_path / "photos")
     monkeypatch.chdir(tmp_path)
     exec(example, {})

@@ -64,7 +64,8 @@ class Guesses:
         scores[own] = (targets - coefficients / inverse.diagonal()[:, None])[: len(own)]
         counts = np.tile(taught, (len(labels), 1))
         counts[own, labels[own]] -= 1
-        scores = (scores + prior) * gains_for(counts, max(1, taught.sum() / max(1, np.count_nonzero(taught))))
+        # The whole gain suits even classes. In a folder, one that has few labels is usually rare as well.
+        scores = (scores + prior) * np.sqrt(gains_for(counts, max(1, taught.sum() / max(1, np.count_nonzero(taught)))))
 
         checked = fair[np.cumsum(labels[fair] < 0) == 0]
         temperature = _USUAL_TEMPERATURE

@@ -122,10 +122,10 @@ class SelfTraining:
 
 
 def _does_harm(aided: Tensor, unaided: Tensor, labels: np.ndarray) -> bool:
-    """Whether the log loss rises by more than its standard error."""
+    """Whether the log loss rises by more than twice its standard error."""
 
     def losses(logits: np.ndarray) -> np.ndarray:
         return -log_softmax(logits / fit_temperature(logits, labels)[0])[range(len(labels)), labels]
 
     rises = (losses(aided.numpy()) - losses(unaided.numpy())) * balancing_weights(labels)
-    return bool(rises.mean() > rises.std() / np.sqrt(len(rises)))
+    return bool(rises.mean() > 2 * rises.std() / np.sqrt(len(rises)))

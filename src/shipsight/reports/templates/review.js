@@ -32,7 +32,7 @@ function showTally() {
   const { confirmed, remaining, estimate, checked, acceptable, bulk_confidence } = tally;
   const over = view == "one" && !queue.waiting.length;
   $("tally").textContent = `${confirmed} saved, ${remaining} ${over ? "skipped. That is all" : "to go"}`;
-  $("estimate").textContent = estimate == null ? "An estimate comes after some twenty answers"
+  $("estimate").textContent = estimate == null ? "For an estimate, do a spot check or some twenty one by one"
     : `Its guesses are about ${percent(estimate)} right, going by ${checked} random photos`;
   if (estimate != null) trend.set(confirmed, estimate);
   const shares = [...trend].filter(([labels]) => labels <= confirmed).sort(([a], [b]) => a - b).map(([, share]) => share);
