@@ -88,3 +88,12 @@ def test_labelling_starts_with_no_model_and_takes_in_new_photos(tmp_path, monkey
     assert set(labels(folder).values()) == {kind}
     with pytest.raises(shipsight.ShipsightError, match="give a model"):
         shipsight.make_app()
+
+
+def test_a_name_that_no_table_can_hold_is_named_once_and_stops_nothing(onnx_path, tmp_path, capsys):
+    put(fill(tmp_path, 1) / " tug.jpg")
+    client = TestClient(
+        shipsight.make_app(shipsight.load(onnx_path), review=tmp_path, progress=True), "http://localhost"
+    )
+    assert [client.get("/review").json()["remaining"] for _ in range(2)] == [3, 3]
+    assert capsys.readouterr().err.count("Rename it") == 1

@@ -105,7 +105,7 @@ def test_class_folders_and_footage_teach_a_finder_with_no_estimate(detector_path
     put(footage / "monday/a.jpg", harbour(0.2))
     film(footage / "b.mp4", [harbour(0.3, 0.6 + step / 100) for step in range(25)])
     model = shipsight.train(photos, settings=QUICK | {"finder": BRIEF}, unlabelled=footage, detector=detector_path)
-    assert "model-labelled in footage, 4 model-labelled by the zoom" in model.report.notes[-1]
+    assert "model-labelled in footage, 4 model-labelled by the zoom" in " ".join(model.report.notes)
     assert (model.metadata.finder.finds, model.report.finding) == (["buoy", "tug"], None)
     assert shipsight.train(photos, settings=QUICK).metadata.finder is None
     with pytest.raises(shipsight.ShipsightError, match="no such file"):

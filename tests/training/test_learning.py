@@ -100,3 +100,8 @@ def test_what_cannot_be_added_to_says_why(run, few, model_path, small_path, onnx
         (["--unlabelled", tmp_path / "gone"], "no such file"),
     ]:
         assert run("train", few, "--out", tmp_path / "out", *flags).refused(cause)
+
+
+def test_footage_that_is_all_labelled_adds_nothing(few):
+    model = shipsight.train(iter([few]), settings=QUICK, unlabelled=few)
+    assert "Only 0 of 0" in model.report.notes[-1]

@@ -35,6 +35,7 @@ def as_sources(
     classes: Iterable[str] = (),
 ) -> Iterator[Sources]:
     """Paths to data sets pass as they are. Pictures that are in memory become files for as long as this lasts."""
+    data = list(data) if isinstance(data, Iterator) else data
     if labels is None and groups is None and not hasattr(data, "columns"):
         if not (isinstance(data, str | Dataset) or _are_paths(data)):
             raise ShipsightError("these images have no labels; give one for each, as labels=[...]")
@@ -55,7 +56,7 @@ def as_sources(
 
 
 def as_text(label: Any) -> str:
-    value = label.item() if hasattr(label, "item") else label
+    value = label.tolist() if hasattr(label, "tolist") else label
     if isinstance(value, str):
         return value
     # A column of whole numbers with a gap in it is of floats.
@@ -85,7 +86,7 @@ def _cells(values: list[Any], stem: Path) -> list[str]:
         row, value = item
         if isinstance(value, str | os.PathLike):
             return os.fspath(value)
-        if not is_one_picture(value) or getattr(value, "ndim", None) == 0:
+        if not is_one_picture(value) or getattr(value, "ndim", 2) < 2:
             return as_text(value)
         try:
             pixels = load_photo(as_source(value), side=_ANY_SIDE).pixels

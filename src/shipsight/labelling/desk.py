@@ -105,7 +105,7 @@ class Desk:
         self._model, self._table, self._lock = model, table, threading.RLock()
         self.model_classes = model.classes if model else []
         self._tray, self._looked_at = Tray(folder, describer, progress), time.monotonic()
-        self._skipped: set[str] = set()
+        self._skipped, self._unlistable, self._say = set[str](), set[str](), progress.say
         self._turned_down: set[tuple[str, str]] = set()  # identities, each with a wrong label
         self._exemplars: tuple[np.ndarray, np.ndarray] | None = None
         if exemplars := model and model.exemplars:
@@ -138,12 +138,21 @@ class Desk:
                 # While photos are coming in, the next request takes more.
                 self._looked_at = began - _LOOKING_SECONDS * self._tray.refresh()
             photos = list(self._tray.photos.values())
-            self._answers = {photo.identity: self._answer(photo) for photo in photos}
+            answers = {photo.identity: self._answer(photo) for photo in photos}
             listed = self._rows()
-            if new := [photo for photo in photos if photo.path not in listed]:
-                self._table.merge(_proposal(str(photo.path), self._answers[photo.identity]) for photo in new)
+            new = [photo for photo in photos if photo.path not in listed and photo.identity not in self._unlistable]
+            # A lookout may just have deleted one, with its row.
+            if new := [photo for photo in new if photo.path.exists()]:
+                self._table.merge(_proposal(str(photo.path), answers[photo.identity]) for photo in new)
                 listed = self._rows()
-            rows = [listed[photo.path] for photo in photos]
+                for photo in (photo for photo in new if photo.path not in listed):
+                    self._unlistable.add(photo.identity)
+                    self._say(f"A table can't hold the name of {photo.path}. Rename it, to label it.")
+            photos = [photo for photo in photos if photo.path in listed]
+            self._answers, rows = (
+                {item.identity: answers[item.identity] for item in photos},
+                [listed[item.path] for item in photos],
+            )
             key = list(self._answers), rows, set(self._skipped), set(self._turned_down)
             if key != self._last[0] or not self._last[1]:
                 self._last = key, self._fitted(photos, rows)

@@ -5,8 +5,7 @@ import statistics
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,22 +46,24 @@ class Footage:
     @classmethod
     def at(cls, paths: list[Path], usual_size: float = math.inf) -> "Footage":
         """A folder holds scenes if its photos are far larger than `usual_size`, the root of a training photo's area."""
-        footage = cls([], [], [])
+        videos, sets, loose = list[Path](), list[list[Path]](), list[Path]()
         for path in paths:
             if not path.exists():
                 raise ShipsightError(f"{path}: no such file or folder")
-            files = [place / name for place, names in walk(path) for name in names] if path.is_dir() else [path]
-            videos = list(filter(_is_video, files))
-            photos = [file for file in files if is_image_name(file.name)] if path.is_dir() else files * (not videos)
-            if not (photos or videos):
+            if not path.is_dir():
+                (videos if _is_video(path) else loose).append(path)
+                continue
+            files = [place / name for place, names in walk(path) for name in names]
+            # `watch` has drawn on its own video.
+            filmed = [file for file in files if _is_video(file) and not marker_of(file.parent, "watch").exists()]
+            sets.append([file for file in files if is_image_name(file.name)])
+            if not (filmed or sets[-1]):
                 raise ShipsightError(f"found no photos or videos at {path}")
-            footage.videos.extend(videos)
-            for own in map(list, (same for _, same in groupby(photos, lambda photo: photo.parent))):
-                (footage.scenes if _size_of(own) > _SCENE_SIZE * usual_size else footage.subjects).extend(own)
-        # `watch` has drawn on its own video.
-        return replace(
-            footage, videos=[path for path in footage.videos if not marker_of(path.parent, "watch").exists()]
-        )
+            videos += filmed
+        footage = cls([], [], videos)
+        for photos in (*sets, loose):
+            (footage.scenes if _size_of(photos) > _SCENE_SIZE * usual_size else footage.subjects).extend(photos)
+        return footage
 
     def __bool__(self) -> bool:
         return bool(self.subjects or self.scenes or self.videos)
