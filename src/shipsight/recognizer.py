@@ -234,7 +234,7 @@ class Recognizer:
         return f"{self.path} ({made})" if self.path else f"an unsaved model ({made})"
 
 
-def load(path: StrPath, *, device: str = "auto") -> Recognizer:
+def load(path: StrPath, *, device: str = "auto", progress: bool = False) -> Recognizer:
     """Opens a model file or its ONNX export, or a folder from `save_pretrained`. It needs no network and no cache."""
     path = Path(path, MODEL_FILE) if Path(path, MODEL_FILE).is_file() else Path(path)
     if not path.is_file():
@@ -243,6 +243,6 @@ def load(path: StrPath, *, device: str = "auto") -> Recognizer:
         return Recognizer(read_onnx(path, device), path)
     if not starts_with(path, MODEL_SIGNATURE):
         raise ShipsightError(f"{path} is not a shipsight model")
-    from shipsight.model.model_file import read_model
+    from shipsight.export.quick_copy import open_quickly
 
-    return Recognizer(read_model(path, device), path)
+    return Recognizer(open_quickly(path, device, Progress(progress)), path)

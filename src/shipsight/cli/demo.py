@@ -29,7 +29,7 @@ def demo(weights: options.Weights = None, device: options.Device = "auto") -> No
     recognizer = shipsight.train(data, model, weights=weights, device=device, progress=True)
     show_training(recognizer.report, model)
     _step(f"shipsight evaluate {model} {data}")
-    recognizer = shipsight.load(model, device=device)
+    recognizer = shipsight.load(model, device=device, progress=True)
     show_evaluation(recognizer.evaluate(data, progress=True))
     _step(f"shipsight predict {model} {new}")
     show_predictions(recognizer.predict(new), recognizer.classes)

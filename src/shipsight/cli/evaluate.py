@@ -33,7 +33,7 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Measure a model on labelled photos."""
-    recognizer = shipsight.load(model, device=device)
+    recognizer = shipsight.load(model, device=device, progress=True)
     result: Evaluation | DetectionEvaluation
     if detect or detector or min_score is not None:
         if against or unknown_rate is not None:
@@ -49,7 +49,7 @@ def evaluate(
             progress=True,
         )
     else:
-        old = shipsight.load(against, device=device) if against else None
+        old = shipsight.load(against, device=device, progress=True) if against else None
         result = recognizer.evaluate(
             data, split=split, images=images, unknown_rate=unknown_rate, against=old, report=report, progress=True
         )

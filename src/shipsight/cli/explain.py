@@ -27,7 +27,7 @@ def explain(
 
     check_photos(paths)
     check_folder(out, "explain")
-    recognizer = shipsight.load(model, device=device)
+    recognizer = shipsight.load(model, device=device, progress=True)
     made = explain_images(recognizer.model, paths, data, images, out, Progress(True))
     answers = [item if isinstance(item, Unreadable) else item.prediction for item in made]
     show_predictions(answers, recognizer.classes)

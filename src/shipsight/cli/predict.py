@@ -1,19 +1,22 @@
 import os
 import stat
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from rich.cells import cell_len
 from typer import Option
 
 import shipsight
+from shipsight.archive import shared_answers
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, padded, say
 from shipsight.core.errors import ShipsightError, Unreadable
 from shipsight.core.files import expand_folders, images_under
+from shipsight.core.parallel import is_first_process, under_torchrun
 from shipsight.core.progress import Progress
 from shipsight.core.words import confidence, flag, place, some
 from shipsight.data.sheets import csv_line
@@ -49,7 +52,12 @@ def predict(
 ) -> None:
     """Name what is in each photo."""
     check_photos(paths)
-    recognizer = shipsight.load(model, device=device)
+    asked: Any = {"unknown_rate": unknown_rate, "detect": detector or detect, "min_score": min_score}
+    asked |= {"region": read_region(region), "tiles": tiles}
+    written: Any = {"draw": draw, "yolo": yolo, "coco": coco, "sort": sort, "min_confidence": min_confidence}
+    if under_torchrun() and (given := [name for name, value in written.items() if value is not None]):
+        raise ShipsightError(f"--{given[0].replace('_', '-')} takes one process, so run it without torchrun")
+    recognizer = shipsight.load(model, device=device, progress=is_first_process())
     unreadable: list[Unreadable] = []
 
     def noting_unreadable(answers: Answers) -> Iterator[Prediction | Unreadable]:
@@ -59,21 +67,13 @@ def predict(
             yield answer
 
     answers = noting_unreadable(
-        recognizer.stream(
-            paths,
-            unknown_rate=unknown_rate,
-            detect=detector or detect,
-            min_score=min_score,
-            region=read_region(region),
-            tiles=tiles,
-            draw=draw,
-            yolo=yolo,
-            coco=coco,
-            sort=sort,
-            min_confidence=min_confidence,
-            progress=True,
-        )
+        shared_answers(recognizer, paths, asked)
+        if under_torchrun()
+        else recognizer.stream(paths, **asked, **written, progress=True)
     )
+    if not is_first_process():
+        deque(answers, maxlen=0)
+        return
     searching = detect or any(option is not None for option in (detector, min_score, region, draw, yolo, coco))
     if form == "table":
         show_predictions(answers, recognizer.classes)

@@ -53,7 +53,7 @@ def serve(
     orders |= {"rate": rate, "annotate": annotate, "keep_gb": keep_gb, "unknown_rate": unknown_rate}
     with listen(host, port, token) as listener:
         app = make_app(
-            shipsight.load(model, device=device) if model else None,
+            shipsight.load(model, device=device, progress=True) if model else None,
             token=token,
             detector=detector,
             review=review,

@@ -22,7 +22,7 @@ def similar(
 ) -> None:
     """Find the photos that are most like one: have we seen this vessel before?"""
     check_photos(paths := among + (more or []))
-    results = shipsight.load(model, device=device).similar(photo, paths, top=top, progress=True)
+    results = shipsight.load(model, device=device, progress=True).similar(photo, paths, top=top, progress=True)
     matches = [item for item in results if not isinstance(item, Unreadable)]
     if json:
         print(dumps([item.model_dump() for item in results], indent=2, ensure_ascii=False))

@@ -56,7 +56,7 @@ def watch(
 ) -> None:
     """Find, follow, name and count every vessel in a video or camera stream."""
     watched, lines, tracks = read_region(region), _read_lines(line or []), 0
-    recognizer, remark = shipsight.load(model, device=device), Progress(True).say if events else say
+    recognizer, remark = shipsight.load(model, device=device, progress=True), Progress(True).say if events else say
     with _stopped_by_signals() as stop:
         for news in shipsight.watch(
             recognizer,

@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -28,21 +29,27 @@ class FeatureCache:
         self._folder = cache_folder() / "features"
         self._limit = _limit()
         self._lock = threading.Lock()
+        self._size = 0
+
+    @cached_property
+    def _newest_first(self) -> list[tuple[float, int, Path]]:
+        """Listed only when there is something to write, so that reading one entry stays quick."""
         entries = []
         for path in self._folder.glob("*"):
             with suppress(OSError):
                 if _OURS.fullmatch(path.name):
                     entries.append((path.stat().st_mtime, path.stat().st_size, path))
-        self._newest_first = sorted(entries, reverse=True)
         self._size = sum(size for _, size, _ in entries)
-        self._reserve(0)
+        return sorted(entries, reverse=True)
 
     def keep(self, digests: list[str]) -> int:
         """Protects these photos' entries from eviction during this run, and returns how many exist."""
         wanted = {self._path(digest) for digest in digests}
         before = len(self._newest_first)
         self._newest_first = [entry for entry in self._newest_first if entry[2] not in wanted]
-        return before - len(self._newest_first)
+        kept = before - len(self._newest_first)
+        self._reserve(0)
+        return kept
 
     def get(self, digest: str) -> dict[str, np.ndarray] | None:
         path = self._path(digest)
@@ -68,7 +75,7 @@ class FeatureCache:
     def _reserve(self, size: int) -> bool:
         """Evicts the least recently used. This run's own entries stay, or a set past the limit would never hit."""
         with self._lock:
-            while self._size + size > self._limit and self._newest_first:
+            while self._newest_first and self._size + size > self._limit:
                 _, freed, path = self._newest_first.pop()
                 with suppress(OSError):
                     path.unlink(missing_ok=True)

@@ -13,7 +13,8 @@ Result = TypeVar("Result")
 
 def cores() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(available or 1, 16)
+    neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if under_torchrun() else 1
+    return max(1, min((available or 1) // neighbours, 16))
 
 
 def map_ahead(
@@ -49,4 +50,12 @@ def under_torchrun() -> bool:
 
 def is_first_process() -> bool:
     """Under torchrun, only the first process writes files and reports."""
-    return not under_torchrun() or os.environ.get("RANK", "0") == "0"
+    return process_rank() == 0
+
+
+def process_rank() -> int:
+    return int(os.environ.get("RANK", 0)) if under_torchrun() else 0
+
+
+def process_count() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1)) if under_torchrun() else 1

@@ -45,6 +45,7 @@ def export(
     model: Model, path: Path, int8: bool, data: Sources | None, images: StrPath | None, progress: Progress
 ) -> ExportReport:
     check_destination(path, ONNX_SIGNATURE, "export")
+    model = model.in_torch()
     exact = replace(model, runtime=TorchRuntime(deepcopy(model.network), CPU, torch.float32))
     given = read_labelled_set(data, None, images, model.classes, progress) if data else _NO_PHOTOS
     photos, labels, new = given.crops, given.names, given.new_to(model)
@@ -65,6 +66,8 @@ def export(
     exported = replace(model, runtime=(runtime := OnnxRuntime(content)))
     probes = _drawings(len(_SHAPES)) + photos[: len(_SHAPES)]
     _check_same(run(exact, probes, "Checking")[0], run(exported, probes, "Checking")[0])
+    if model.metadata.calibration.early_exit:
+        _check_same(run(exact.thorough(), probes, "Checking")[0], run(exported.thorough(), probes, "Checking")[0])
     if finder:
         _check_same_boxes(TorchRuntime(finder, CPU), finder_in(runtime), probes)
 

@@ -18,11 +18,12 @@ from shipsight.model.metadata import Metadata
 from shipsight.model.onnx_file import FIND, NAME
 from shipsight.nn.networks.finder import FinderNetwork
 from shipsight.nn.patches import size_of
+from shipsight.runtime.onnx_runtime import THOROUGH
 from shipsight.runtime.tracing import to_graph
 
 # FINDER and RECOGNISER stand for the two graphs. The loop carries the recogniser's own outputs, for the whole picture.
 _GRAPH = """
-scene (uint8[height, width, 3] image, int64 task, float min_score)
+scene (uint8[height, width, 3] image, int64 task, float min_score{optional})
 => ({own_typed}, float[N, 4] boxes, float[N, 4] relative_boxes, float[N] detection_scores, int64[N] labels,
     float[N] confidences, bool[N] unknowns, int64[N] reasons)
 <int64 name_task = {{{name}}}, int64 find_task = {{{find}}}, int64 none = {{-1}}, int64 too_small = {{{too_small}}},
@@ -65,7 +66,7 @@ scene (uint8[height, width, 3] image, int64 task, float min_score)
                     starts = Gather(window, start_places)
                     ends = Gather(window, end_places)
                     crop = Slice(image, starts, ends, sides)
-                    {own_named} = RECOGNISER(crop)
+                    {own_named} = RECOGNISER(crop{passed_on})
                     n_factor = Identity({factor})
                     n_label = ArgMax<keepdims = 0>(made_probabilities)
                     n_confidence = ReduceMax<keepdims = 0>(made_probabilities)
@@ -123,12 +124,15 @@ def trace_finder(finder: FinderNetwork, metadata: Metadata) -> Any:
 def scene_graph(recogniser: Any, finder: Any, metadata: Metadata) -> Any:
     assert metadata.finder
     own = {output.name: output.type.tensor_type for output in recogniser.graph.output}
-    graph = parser.parse_graph(_text(own, len(metadata.classes)))
+    stops_early = bool(metadata.calibration.early_exit)
+    graph = parser.parse_graph(_text(own, len(metadata.classes), stops_early))
     _expand(graph, {"RECOGNISER": recogniser.graph, "FINDER": finder.graph})
     defaults: dict[str, np.ndarray] = {
         "task": np.array(NAME, np.int64),
         "min_score": np.array(metadata.finder.min_score, np.float32),
     }
+    if stops_early:
+        defaults[THOROUGH] = np.array(False)
     for name, kind in own.items():
         shape = [dim.dim_value for dim in kind.shape.dim]
         defaults[f"first_{name}"] = np.zeros(shape, helper.tensor_dtype_to_np_dtype(kind.elem_type))
@@ -137,7 +141,7 @@ def scene_graph(recogniser: Any, finder: Any, metadata: Metadata) -> Any:
     return helper.make_model(graph, opset_imports=opsets.values(), ir_version=recogniser.ir_version)
 
 
-def _text(own: dict[str, Any], classes: int) -> str:
+def _text(own: dict[str, Any], classes: int, stops_early: bool) -> str:
     def listed(prefix: str) -> str:
         return ", ".join(prefix + name for name in own)
 
@@ -149,6 +153,8 @@ def _text(own: dict[str, Any], classes: int) -> str:
         )
 
     return _GRAPH.format(
+        optional=f", bool {THOROUGH}" * stops_early,
+        passed_on=f", {THOROUGH}" * stops_early,
         own=listed(""),
         own_typed=typed(""),
         own_first=listed("first_"),
@@ -180,10 +186,11 @@ def _expand(graph: Any, parts: dict[str, Any]) -> None:
             nodes.append(node)
             continue
         part = compose.add_prefix_graph(parts[node.op_type], f"{node.op_type.lower()}/")
-        nodes += [helper.make_node("Identity", node.input, [part.input[0].name]), *part.node]
+        inputs = dict(zip((item.name for item in part.input), node.input, strict=True))
+        nodes += [*(helper.make_node("Identity", [given], [name]) for name, given in inputs.items()), *part.node]
         pairs = zip(part.output, node.output, strict=True)
         nodes += [helper.make_node("Identity", [made.name], [name]) for made, name in pairs]
-        graph.initializer.extend(part.initializer)
+        graph.initializer.extend(item for item in part.initializer if item.name not in inputs)
     expanded = onnx.GraphProto(node=nodes)
     del graph.node[:]
     graph.node.extend(expanded.node)

@@ -18,6 +18,7 @@ class Described(NamedTuple):
     samples: list[Sample]
     features: Tensor
     summaries: Tensor  # that class names are compared with
+    glances: Tensor  # the features without the zoom. They have no width if the network can't stop there.
 
 
 @dataclass(frozen=True)

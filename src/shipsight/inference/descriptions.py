@@ -44,7 +44,8 @@ def folded(features: np.ndarray) -> np.ndarray:
 
 class Describer:
     def __init__(self, model: Model) -> None:
-        self._model, self._cache = model, FeatureCache(f"{type(model.runtime).__name__} {model.metadata.stored()}")
+        self._model = model.thorough()
+        self._cache = FeatureCache(f"{type(model.runtime).__name__} {model.metadata.stored()}")
 
     def describe(self, paths: Sequence[Path]) -> Iterator[Description | Unreadable]:
         return self._model.runtime.batcher.each(paths, self._description)

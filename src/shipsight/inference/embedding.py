@@ -20,7 +20,10 @@ class Match(Record):
 
 
 def embeddings(model: Model, crops: Iterable[Crop]) -> Iterator[np.ndarray | Unreadable]:
-    return (item if isinstance(item, Unreadable) else embedding_in(item.outputs) for item in classify(model, crops))
+    return (
+        item if isinstance(item, Unreadable) else embedding_in(item.outputs)
+        for item in classify(model.thorough(), crops)
+    )
 
 
 def most_alike(

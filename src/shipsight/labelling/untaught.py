@@ -33,7 +33,8 @@ class UntaughtDescriber:
         found: dict[str | None, Description | Unreadable] = {item.path: item for item in dataset.unreadable}
         if samples:
             job = replace(self._job, train=samples, progress=progress)
-            features, self._has_axes = extract_features(self._network, job, not self._has_axes).features.numpy(), True
+            features = extract_features(self._network, job, not self._has_axes, glances=False).features.numpy()
+            self._has_axes = True
             found |= {
                 str(item.example.path): Description(folded(row)) for item, row in zip(samples, features, strict=True)
             }

@@ -35,6 +35,18 @@ class UsualView(FiniteRecord):
     sharpness: float = Field(default=0, ge=0)
 
 
+class EarlyExit(FiniteRecord):
+    """The glance's own calibration, and what its answer must show for the zoom to be skipped."""
+
+    temperature: Positive
+    distance: Scale
+    # Its unknown score forecasts the zoom's from its two best logits, its variance, its distance and a constant.
+    forecast: tuple[float, float, float, float, float]
+    least_margin: float  # between the two best logits
+    most_unknown: float
+    share: float = 0  # of left-out photos that stopped at the glance
+
+
 class Calibration(FiniteRecord):
     temperature: Positive
     calibrated: bool  # False where too few classes had a photo to leave out
@@ -45,6 +57,7 @@ class Calibration(FiniteRecord):
     usual_view: UsualView = UsualView()
     known_scores: list[float] = Field(min_length=1)  # sorted unknown scores of left-out photos, or their quantiles
     unknown_rate: float = Field(ge=0, lt=1)
+    early_exit: EarlyExit | None = None
 
     def threshold(self, rate: float | None = None) -> float:
         """The unknown score that `rate` of new known-class photos exceed: the split-conformal quantile."""

@@ -12,7 +12,7 @@ from shipsight.data.labels import label_key
 class Exemplars:
     """A row for each photo."""
 
-    levels: np.ndarray  # its features less `centre`, in 8 bits
+    levels: np.ndarray  # photos × views × width: its features and any glance's, less `centre`, in 8 bits
     steps: np.ndarray  # the size of one level
     centre: np.ndarray
     summaries: np.ndarray  # that class names are compared with. They have no width unless the model uses names.
@@ -24,15 +24,20 @@ class Exemplars:
     sketches: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray, **others: np.ndarray) -> "Exemplars":
-        centre = features.mean(0, dtype=np.float32)
-        centred = features - centre
-        steps = (np.abs(centred).max(1, keepdims=True) / 127).clip(min=1e-12)
+    def of(cls, features: np.ndarray, glances: np.ndarray, **others: np.ndarray) -> "Exemplars":
+        views = np.stack([features, glances] if glances.size else [features], axis=1)
+        centre = views.mean(0, dtype=np.float32)
+        centred = views - centre
+        steps = (np.abs(centred).max(2, keepdims=True) / 127).clip(min=1e-12)
         return cls((centred / steps).round().astype(np.int8), steps, centre, **others)
 
     @property
     def features(self) -> np.ndarray:
-        return self.levels * self.steps + self.centre
+        return self.levels[:, 0] * self.steps[:, 0] + self.centre[0]
+
+    @property
+    def glances(self) -> np.ndarray:
+        return (self.levels[:, 1:] * self.steps[:, 1:] + self.centre[1:]).reshape(len(self.levels), -1)
 
 
 def group_key(name: str | None) -> int:

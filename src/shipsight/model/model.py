@@ -8,6 +8,7 @@ from shipsight.model.exemplars import Exemplars
 from shipsight.model.metadata import Metadata
 from shipsight.model.training_photos import TrainingPhotos
 from shipsight.runtime.base import Runtime
+from shipsight.runtime.onnx_runtime import OnnxRuntime
 
 if TYPE_CHECKING:
     from shipsight.model.calibrated_network import CalibratedNetwork
@@ -27,12 +28,24 @@ class Model:
         return self.metadata.classes
 
     @property
+    def is_export(self) -> bool:
+        return isinstance(self.runtime, OnnxRuntime)
+
+    @property
     def network(self) -> "CalibratedNetwork":
         return _network_of(self.runtime)
 
     @property
     def finder_network(self) -> "FinderNetwork":
         return _network_of(self.finder)
+
+    def thorough(self) -> "Model":
+        """The same, always zooming, so that all photos' features are of one kind."""
+        return replace(self, runtime=self.runtime.thorough())
+
+    def in_torch(self) -> "Model":
+        """The same, without its quick copy. An export stays as it is."""
+        return replace(self, runtime=self.runtime.original(), finder=self.finder and self.finder.original())
 
     def described(self, **changes: object) -> "Model":
         """The same, with other metadata."""
@@ -43,6 +56,6 @@ class Model:
 
 
 def _network_of(runtime: Any) -> Any:
-    if not hasattr(runtime, "network"):
+    if isinstance(runtime, OnnxRuntime):
         raise ShipsightError("this needs the original model file, not its ONNX export")
-    return runtime.network
+    return runtime.original().network

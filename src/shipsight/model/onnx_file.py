@@ -29,9 +29,7 @@ def properties_of(model: Model) -> dict[str, str]:
 
 
 def read_onnx(path: Path, device: str) -> Model:
-    if device not in ("auto", "cpu"):
-        raise ShipsightError(f"shipsight runs ONNX files on the CPU; for '{device}', use the original model file")
-    runtime = OnnxRuntime(path)
+    runtime = OnnxRuntime(path, device)
     if METADATA_KEY not in runtime.metadata:
         raise ShipsightError(f"{path} is not a recogniser; a detector goes after --detector")
     metadata = Metadata.from_stored(runtime.metadata[METADATA_KEY], path)

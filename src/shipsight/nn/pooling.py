@@ -41,12 +41,20 @@ class CovariancePooling(nn.Module):
 
     def fit(self, photos: list[Tensor], whitening: float) -> None:
         """Finds the axes from each photo's tokens (taps × count × width), with no use of labels."""
-        mean = torch.zeros(self.axes.shape[0], 1, self.axes.shape[1], dtype=torch.float64)
-        moment = mean.mT @ mean
+        self.fit_to(self.moments(photos) / len(photos), whitening)
+
+    def moments(self, photos: list[Tensor]) -> Tensor:
+        """taps × (1 + width) × width: the tokens' mean above their second moment, summed over the photos."""
+        taps, width, _ = self.axes.shape
+        total = torch.zeros(taps, 1 + width, width, dtype=torch.float64)
         for stored in photos:
             tokens = stored.float()
-            mean += tokens.mean(1, keepdim=True) / len(photos)
-            moment += tokens.mT @ tokens / (tokens.shape[1] * len(photos))
+            total[:, :1] += tokens.mean(1, keepdim=True)
+            total[:, 1:] += tokens.mT @ tokens / tokens.shape[1]
+        return total
+
+    def fit_to(self, moments: Tensor, whitening: float) -> None:
+        mean, moment = moments[:, :1], moments[:, 1:]
         values, vectors = torch.linalg.eigh(moment - mean.mT @ mean)
         kept = slice(-self.axes.shape[-1], None)
         self.axes.copy_(vectors[..., kept] / values[:, None, kept].clamp(min=1e-6) ** whitening)

@@ -24,8 +24,8 @@ def view_quality(images: list[Tensor]) -> ViewQuality:
 
 
 def _measures(image: Tensor) -> tuple[Tensor, ...]:
-    levels = planar(image[::2])  # Every other row is plenty to tell a picture from none.
-    green = image[None, :, :, 1].float()
+    picture = planar(image)
+    levels, green = picture[:, ::2], picture[1:2]  # Every other row is plenty to tell a picture from none.
     small = F.interpolate(green[None], _SIZE, mode="bilinear", antialias=True)
     return (
         (levels.amax((1, 2)) - levels.amin((1, 2))).amax(0),

@@ -10,10 +10,10 @@ from shipsight.nn.patches import grid_for, paint
 _MAP_CELLS, _PATCH_BLUR, _PEAK_RANK = 2000, 1.3, 6
 
 
-def contributions(logits: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Each input times the gradient of how far one picture's likeliest class is ahead of the average."""
+def contributions(logits: Tensor, inputs: Sequence[Tensor], label: int | None = None) -> list[Tensor]:
+    """Each input times the gradient of how far a class, by default the likeliest, is ahead of the average."""
     with torch.enable_grad():
-        gradients = torch.autograd.grad(logits.max() - logits.mean(), inputs)
+        gradients = torch.autograd.grad((logits.max() if label is None else logits[0, label]) - logits.mean(), inputs)
     return [values.float() * gradient for values, gradient in zip(inputs, gradients, strict=True)]
 
 

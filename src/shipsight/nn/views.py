@@ -27,17 +27,30 @@ class EncodedViews(NamedTuple):
     cells: Tensor  # batch × patches of both views × 4: where each lies, in fractions of the picture
     summary: Tensor  # batch × width
     box: Tensor  # batch × 4, around the subject
+    glance_summary: Tensor  # batch × width, of any length
 
     @classmethod
-    def of(cls, glance: Tokens, zoom: Tokens, box: Tensor, zoomed: Tensor) -> "EncodedViews":
+    def of(cls, glance: Tokens, box: Tensor) -> "EncodedViews":
+        """The glance alone."""
+        weights = F.normalize(glance.attention * _prior(glance), p=1)
+        return cls(glance.patches, weights, glance.cells, F.normalize(glance.summary, dim=1), box, glance.summary)
+
+    def with_zoom(self, zoom: Tokens, zoomed: Tensor) -> "EncodedViews":
         """`zoomed` is the part of the picture that the zoom shows."""
         corner, extent = zoomed[:, None, :2].repeat(1, 1, 2), (zoomed[:, 2:] - zoomed[:, :2])[:, None].repeat(1, 1, 2)
-        return cls(
-            tokens=torch.cat([glance.patches, zoom.patches], dim=2),
-            weights=torch.cat([F.normalize(glance.attention * _prior(glance), p=1), zoom.attention], dim=1) / 2,
-            cells=torch.cat([glance.cells, corner + zoom.cells * extent], dim=1),
-            summary=F.normalize(glance.summary + zoom.summary, dim=1),
-            box=box,
+        return self._replace(
+            tokens=torch.cat([self.tokens, zoom.patches], dim=2),
+            weights=torch.cat([self.weights, zoom.attention], dim=1) / 2,
+            cells=torch.cat([self.cells, corner + zoom.cells * extent], dim=1),
+            summary=F.normalize(self.glance_summary + zoom.summary, dim=1),
+        )
+
+    def without_zoom(self, glance_tokens: int) -> "EncodedViews":
+        return self._replace(
+            tokens=self.tokens[:, :, :glance_tokens],
+            weights=2 * self.weights[:, :glance_tokens],
+            cells=self.cells[:, :glance_tokens],
+            summary=F.normalize(self.glance_summary, dim=1),
         )
 
 
@@ -49,12 +62,17 @@ class AttentionZoom(nn.Module):
         self.encoder, self.glance_tokens, self.zoom_tokens = encoder, glance_tokens, zoom_tokens
 
     def forward(self, pictures: list[Tensor]) -> EncodedViews:
+        return self.zoom(pictures, self.glance(pictures))
+
+    def glance(self, pictures: list[Tensor]) -> EncodedViews:
         glance, grids = self.encoder(pictures, whole_frames(pictures), self.glance_tokens)
         prior = _prior(glance)
         boxes = torch.stack([attention_box(glance.attention[at], prior[at], *grid) for at, grid in enumerate(grids)])
-        zoomed = opened_out(boxes)
-        zoom, _ = self.encoder(pictures, zoomed, self.zoom_tokens, mirror=True)
-        return EncodedViews.of(glance, zoom, boxes, zoomed)
+        return EncodedViews.of(glance, boxes)
+
+    def zoom(self, pictures: list[Tensor], glance: EncodedViews) -> EncodedViews:
+        zoomed = opened_out(glance.box)
+        return glance.with_zoom(self.encoder(pictures, zoomed, self.zoom_tokens, mirror=True)[0], zoomed)
 
 
 class BoxZoom(nn.Module):
@@ -69,7 +87,7 @@ class BoxZoom(nn.Module):
         margin = _MARGIN * (zoomed[:, 2:] - zoomed[:, :2])
         zoomed = (zoomed + torch.cat([-margin, margin], dim=1)).clamp(0, 1)
         glance, zoom = self.encoder(pictures, whole_frames(pictures)), self.encoder(pictures, zoomed, mirror=True)
-        return EncodedViews.of(glance, zoom, boxes, zoomed)
+        return EncodedViews.of(glance, boxes).with_zoom(zoom, zoomed)
 
 
 class ViewEncoders(nn.Module):

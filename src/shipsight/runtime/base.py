@@ -21,3 +21,14 @@ class Runtime(ABC):
     def inspect(self, pictures: list[np.ndarray]) -> list[Arrays]:
         """The same, with whatever this runtime can tell from inside the network."""
         return self.run(pictures)
+
+    def prepare(self) -> None:  # noqa: B027
+        """Does now whatever the first run would have to wait for."""
+
+    def original(self) -> "Runtime":
+        """What this is a copy of, or else itself."""
+        return self
+
+    def thorough(self) -> "Runtime":
+        """The same network, never stopping early."""
+        return self

@@ -1,5 +1,6 @@
 """Runs an ONNX graph, without torch. Each call keeps to one core, and the batcher runs several side by side."""
 
+import os
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,16 @@ from shipsight.runtime.base import Arrays, Runtime
 from shipsight.runtime.batching import Batcher
 
 PRODUCER = "shipsight"
+# The optional input of a graph that can stop early.
+THOROUGH = "always_zoom"
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # How protobuf writes the producer's name, which is the file's second field.
 ONNX_SIGNATURE = b"\x12" + bytes([len(PRODUCER)]) + PRODUCER.encode()
 
 
 class OnnxRuntime(Runtime):
-    def __init__(self, source: Path | bytes) -> None:
-        self._session, self.batcher = _open_session(source), Batcher()
+    def __init__(self, source: Path | bytes, device: str = "cpu") -> None:
+        self._session, self.batcher = _open_session(source, device), Batcher()
         self.inputs, self.outputs = (
             {item.name: item for item in listed} for listed in (self._session.get_inputs(), self._session.get_outputs())
         )
@@ -36,15 +40,31 @@ class OnnxRuntime(Runtime):
         other._given, other._names = given, names
         return other
 
+    def thorough(self) -> "OnnxRuntime":
+        optional = {item.name for item in self._session.get_overridable_initializers()}
+        return self.variant(self._given | {THOROUGH: np.array(True)}, self._names) if THOROUGH in optional else self
 
-def _open_session(source: Path | bytes) -> Any:
+
+def _providers(available: list[str], device: str) -> list[Any]:
+    kind, _, index = device.partition(":")
+    if _CUDA in available and (device in ("auto", "cuda") or (kind == "cuda" and index.isdecimal())):
+        return [(_CUDA, {"device_id": int(index or os.environ.get("LOCAL_RANK", "0"))}), _CPU]
+    if device not in ("auto", "cpu"):
+        raise ShipsightError(
+            f"this ONNX Runtime can't use '{device}'; install onnxruntime-gpu for CUDA, or use the original model file"
+        )
+    return [_CPU]
+
+
+def _open_session(source: Path | bytes, device: str) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # For Windows, and for a program that loaded it before shipsight.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    providers = _providers(onnxruntime.get_available_providers(), device)
     try:
-        return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(source, options, providers)
     except Exception as error:  # Its errors share no base class.
         if isinstance(source, bytes):
             raise ShipsightError(f"ONNX Runtime can't run this graph: {first_line(error)}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,16 @@ class TorchRuntime(Runtime):
     @torch.no_grad()
     def inspect(self, pictures: list[np.ndarray]) -> list[Arrays]:
         return [_arrays(self.network.inspect(self._tensor(pixels))) for pixels in pictures]
+
+    @torch.no_grad()
+    def account_for(self, pixels: np.ndarray, answer: Arrays) -> Arrays:
+        """Another runtime's answer, with this network's maps for it."""
+        return _arrays(self.network.inspect(self._tensor(pixels), answer)) | answer
+
+    def thorough(self) -> "TorchRuntime":
+        other = copy(self)
+        other.network = self.network.thorough()
+        return other
 
     def _tensor(self, pixels: np.ndarray) -> Tensor:
         return torch.from_numpy(pixels).to(self.device)

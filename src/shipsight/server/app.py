@@ -56,6 +56,7 @@ def make_app(
         most_bytes=MAX_UPLOAD_BYTES,
     )
     if model:
+        model.model.runtime.prepare()
         app.include_router(predict_routes(model, detector, progress))
     if review:
         from shipsight.server.review import open_desk, review_routes

@@ -54,9 +54,9 @@ def calibrate(
     calibration = Calibration(
         temperature=temperature,
         calibrated=calibrated,
-        top_score=_scale(logits.amax(1)),
-        variance=_scale(unexplained.variance),
-        distance=_scale(unexplained.distance),
+        top_score=scale_of(logits.amax(1)),
+        variance=scale_of(unexplained.variance),
+        distance=scale_of(unexplained.distance),
         **limits._asdict(),
         known_scores=[0],
         unknown_rate=unknown_rate,
@@ -105,7 +105,7 @@ def _least_boxed(train: list[Sample]) -> float:
     return max(_LEAST_EVER, min(np.quantile(sides[own], 0.1) for own in members_of(labels_of(boxed))))
 
 
-def _scale(values: Tensor) -> Scale:
+def scale_of(values: Tensor) -> Scale:
     mean = float(values.mean())
     # A handful of look-alike photos would otherwise make every real difference seem enormous.
     return Scale(mean=mean, spread=max(float(values.std(correction=0)), 0.02))

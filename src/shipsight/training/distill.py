@@ -47,8 +47,9 @@ def distill(
     progress: bool = False,
 ) -> Recognizer:
     """A video or a plain folder of photos in `data` counts as unlabelled, as does all of `unlabelled`."""
+    source = teacher.model.in_torch().thorough()
     run = Run(MOBILE, settings or {}, out, seed, teacher.metadata.calibration.unknown_rate, weights, device, progress)
-    if finder and teacher.model.finder and not hasattr(teacher.model.finder, "network"):
+    if finder and source.finder and source.is_export:
         raise ShipsightError("an export can't hand on its finder; give the original model file, or add --no-finder")
     labelled = [path for path in as_paths(data) if not is_footage(path)]
     footage = Footage.at([path for path in as_paths(data) if path not in labelled] + as_paths(unlabelled))
@@ -59,9 +60,9 @@ def distill(
         dataset.examples = [example for example in dataset.examples if example.label not in strange]
 
     with tempfile.TemporaryDirectory() as scratch:
-        found = unlabelled_examples(footage, teacher.model, detector, Path(scratch), run.progress)
+        found = unlabelled_examples(footage, source, detector, Path(scratch), run.progress)
         dataset.examples += {item.path.resolve(): item for item in found if item.path.resolve() not in listed}.values()
-        outputs, pseudo_labelled = _ask(teacher.model, dataset, run.progress)
+        outputs, pseudo_labelled = _ask(source, dataset, run.progress)
         samples = samples_from(dataset, fingerprint_all(dataset, run.progress), teacher.classes)
         if len({sample.label for sample in samples.train}) < min(2, len(teacher.classes)):
             raise ShipsightError("distilling needs photos of at least two of the teacher's classes")
@@ -69,13 +70,13 @@ def distill(
             replace(item, teacher_output=outputs[item.example], pseudo_labelled=item.example in pseudo_labelled)
             for item in samples.train
         ]
-        marked = _marked_if_trained_on(teacher.model, taught + samples.val, samples)
+        marked = _marked_if_trained_on(source, taught + samples.val, samples)
         samples = replace(samples, train=marked[: len(taught)], val=marked[len(taught) :])
         student, student_outputs = run.fit(dataset, samples, teacher.metadata.framing)
-    if finder and teacher.model.finder:
-        student = with_finder_of(teacher.model, student, dataset, samples, student_outputs, run)
+    if finder and source.finder:
+        student = with_finder_of(source, student, dataset, samples, student_outputs, run)
     # What the teacher was trained on has reached the student too.
-    return run.finish(replace(student, training_photos=student.training_photos.joined(teacher.model.training_photos)))
+    return run.finish(replace(student, training_photos=student.training_photos.joined(source.training_photos)))
 
 
 def _marked_if_trained_on(teacher: Model, listed: list[Sample], samples: Samples) -> list[Sample]:

@@ -18,6 +18,7 @@ def exemplars_of(taught: Described, sketches: np.ndarray) -> Exemplars:
     samples = [taught.samples[at] for at in kept]
     return Exemplars.of(
         taught.features[kept].numpy(),
+        taught.glances[kept].numpy(),
         summaries=taught.summaries[kept].half().numpy(),
         labels=labels_of(samples),
         groups=groups_of(samples),
@@ -35,4 +36,5 @@ def described_by(exemplars: Exemplars, classes: list[str]) -> Described:
         Sample(Example(Path(), classes[label]), label, group, burst, digest.tobytes().hex(), group_key=int(key))
         for (label, group, burst), digest, key in zip(rows, exemplars.digests, exemplars.group_keys, strict=True)
     ]
-    return Described(samples, torch.from_numpy(exemplars.features).half(), torch.tensor(exemplars.summaries).float())
+    features, glances = (torch.from_numpy(part).half() for part in (exemplars.features, exemplars.glances))
+    return Described(samples, features, torch.tensor(exemplars.summaries).float(), glances)

@@ -35,7 +35,7 @@ from shipsight.training.samples import Samples
 
 
 def check_extensible(base: Model) -> None:
-    if not isinstance(base.runtime, TorchRuntime):
+    if base.is_export:
         raise ShipsightError("--from needs the original model file, not its ONNX export")
     if base.metadata.method != DEFAULT_METHOD:
         raise ShipsightError(
@@ -59,9 +59,9 @@ def extend(base: Model, run: Run, dataset: Dataset, samples: Samples) -> tuple[M
     # The base's backbone came from no weights file, and the feature cache needs another name for it.
     run.weights.digest = hashlib.sha256(base.metadata.stored().encode()).hexdigest()
     network = _with_room_for(job, deepcopy(base.network.network), base.classes, run.config.siglip_weights)
-    features, summaries, _ = extract_features(network, job, fit_axes=False)
+    features, summaries, _, glances = extract_features(network, job, fit_axes=False)
     trained, limits = len(job.train), _limits(base, job.train)
-    taught = _joined(old, Described(job.train, features[:trained], summaries[:trained]), job.classes)
+    taught = _joined(old, Described(job.train, features[:trained], summaries[:trained], glances[:trained]), job.classes)
     apart = len(taught.samples)
     val = [replace(sample, group=sample.group + apart, burst=sample.burst + apart) for sample in job.val]
     job = replace(job, train=taught.samples, val=val)
@@ -70,6 +70,7 @@ def extend(base: Model, run: Run, dataset: Dataset, samples: Samples) -> tuple[M
         network,
         torch.cat([taught.features, features[trained:]]),
         torch.cat([taught.summaries, summaries[trained:]]),
+        taught.glances,
         job,
     )
 
@@ -113,6 +114,7 @@ def _unseen_by(base: Model, old: list[Sample], samples: Samples) -> list[Sample]
 
 def _with_room_for(job: Job, network: Any, known: list[str], siglip_weights: Any) -> Any:
     network.classifier = nn.utils.skip_init(nn.Linear, network.classifier.in_features, len(job.classes))
+    network.glance_classifier = None
     if network.name_prior and job.classes != known:
         network.name_prior.head.names = embed_names(job.classes, siglip_weights, job.device)
     return network
@@ -148,7 +150,7 @@ def _joined(old: Described, new: Described, classes: list[str]) -> Described:
         )
     numbers = zip(kept, renumbered(groups[kept]), renumbered(bursts[kept]), strict=True)
     joined = [replace(samples[at], group=group, burst=burst) for at, group, burst in numbers]
-    return Described(joined, features[kept], summaries[kept])
+    return Described(joined, features[kept], summaries[kept], torch.cat([old.glances, new.glances])[kept])
 
 
 def _like_views(features: Tensor, labels: np.ndarray, first: int) -> list[tuple[int, int]]:

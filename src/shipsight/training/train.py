@@ -17,6 +17,7 @@ from shipsight.model.calibration import DEFAULT_UNKNOWN_RATE
 from shipsight.model.metadata import DEFAULT_METHOD
 from shipsight.model.model import Model
 from shipsight.recognizer import Recognizer, load
+from shipsight.training.early_exit import with_early_exit
 from shipsight.training.extension import check_extensible, extend
 from shipsight.training.finder import FinderTraining
 from shipsight.training.footage import Footage
@@ -61,7 +62,7 @@ def train(
     if from_model is not None:
         if finder or for_finder or weights or method != DEFAULT_METHOD or own.keys() - {"siglip_weights"}:
             raise ShipsightError("--from keeps the model's own method, settings, weights and finder")
-        base = (from_model if isinstance(from_model, Recognizer) else load(from_model, device=device)).model
+        base = (from_model if isinstance(from_model, Recognizer) else load(from_model, device=device)).model.in_torch()
         check_extensible(base)
         base = replace(base.described(finder=None), finder=None) if finder is False else base
         own, finder = base.metadata.settings | own, False
@@ -88,8 +89,8 @@ def train(
         if finding:
             model = finding.add_to(model, dataset, samples, outputs)
         if footage and outputs.taught:
-            model = SelfTraining(run, footage, detector, dataset, samples).improve(model, outputs)
-        return run.finish(model)
+            model, outputs = SelfTraining(run, footage, detector, dataset, samples).improve(model, outputs)
+        return run.finish(with_early_exit(model, outputs))
 
 
 def _classes(base: Model | None) -> list[str]:

@@ -44,15 +44,17 @@ class SelfTraining:
             samples,
         )
 
-    def improve(self, model: Model, outputs: HeldOutOutputs) -> Model:
+    def improve(self, model: Model, outputs: HeldOutOutputs) -> tuple[Model, HeldOutOutputs]:
         """The model's classifier and calibration change in place. What it counts as familiar does not."""
         assert outputs.taught
         trained = len(outputs.taught.samples)
         if trained > _MOST_LABELLED or not model.classes[1:]:
-            return self._noting(model, "With these labels, naming has nothing to learn from unlabelled photos.")
+            return self._noting(
+                model, outputs, "With these labels, naming has nothing to learn from unlabelled photos."
+            )
         if not model.metadata.calibration.calibrated:
             return self._noting(
-                model, "Naming doesn't use the unlabelled photos: too few labels could check the guesses."
+                model, outputs, "Naming doesn't use the unlabelled photos: too few labels could check the guesses."
             )
         train, val = outputs.samples[:trained], outputs.samples[trained:]
         job = replace(self._run.job(self._run.weights), train=train, val=val, classes=model.classes)
@@ -60,7 +62,7 @@ class SelfTraining:
         pool, offered = self._familiar_footage(model, job)
         used = f"{len(pool.features):,} of {count(offered, 'unlabelled photo')}"
         if len(pool.features) < _LEAST_UNLABELLED:
-            return self._noting(model, f"Only {used} look like a taught class, so naming doesn't use them.")
+            return self._noting(model, outputs, f"Only {used} look like a taught class, so naming doesn't use them.")
 
         def by_name(summaries: Tensor) -> Tensor:
             prior = network.name_prior
@@ -71,7 +73,7 @@ class SelfTraining:
         fair, prior = fairly_scored(outputs, train)[:trained], by_name(outputs.taught.summaries)
         if _does_harm((fit.held_out_logits + prior)[fair], (fit.unaided_logits + prior)[fair], labels_of(train)[fair]):
             return self._noting(
-                model, "Left-out labels fare worse with the unlabelled photos, so naming doesn't use them."
+                model, outputs, "Left-out labels fare worse with the unlabelled photos, so naming doesn't use them."
             )
 
         val_features = outputs.embeddings[trained:].float()
@@ -89,7 +91,7 @@ class SelfTraining:
         model = model.described(calibration=calibration, training=report).reporting(
             unlabelled=len(pool.features), **kept
         )
-        return self._noting(model, f"Naming also learnt from {used}: those that look like a taught class.")
+        return self._noting(model, outputs, f"Naming also learnt from {used}: those that look like a taught class.")
 
     def _familiar_footage(self, model: Model, job: Job) -> tuple[Extracted, int]:
         """Also how many photos there were. One that has a label, or is held out for testing, is not among them."""
@@ -109,16 +111,16 @@ class SelfTraining:
                 if mark.contrast >= calibration.blank_below and max(mark.size) >= calibration.usual_view.least_side
             ]
             network: Any = model.network.network
-            pool = extract_features(network, replace(job, train=clear, val=[]), fit_axes=False)
+            pool = extract_features(network, replace(job, train=clear, val=[]), fit_axes=False, glances=False)
         features, summaries = pool.features.float().to(job.device), pool.summaries.to(job.device)
         scores, _ = unknown_score(network.logits(features, summaries), model.network.novelty(features), calibration)
         familiar = scores.cpu() <= calibration.threshold(DEFAULT_UNKNOWN_RATE)
         return Extracted(*(part[familiar] for part in pool)), len(new)
 
-    def _noting(self, model: Model, note: str) -> Model:
+    def _noting(self, model: Model, outputs: HeldOutOutputs, note: str) -> tuple[Model, HeldOutOutputs]:
         self._run.progress.say(note)
         self._dataset.notes.append(note)
-        return model.reporting(notes=self._dataset.notes, unreadable=self._dataset.unreadable)
+        return model.reporting(notes=self._dataset.notes, unreadable=self._dataset.unreadable), outputs
 
 
 def _does_harm(aided: Tensor, unaided: Tensor, labels: np.ndarray) -> bool:

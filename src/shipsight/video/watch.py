@@ -63,6 +63,7 @@ def watch(
         keep_gb=keep_gb,
     )
     check_folder(folder, "watch")
+    model.model.runtime.prepare()  # A stream would not wait.
     feed = open_feed(str(video), stop or threading.Event(), start, every, follow)
     finder = detector_for(model.model, detector, shown, tiles)
     if layout.lines and feed.recording and feed.start is None:

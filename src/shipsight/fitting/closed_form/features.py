@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 
 from shipsight.core.cache import FeatureCache
+from shipsight.core.parallel import process_count, process_rank
 from shipsight.data.splits import balanced_sample
 from shipsight.fitting.job import Job, Sample, labels_of
 from shipsight.nn.networks.zoom import ZoomNetwork
 from shipsight.nn.views import EncodedViews
 from shipsight.runtime.devices import fastest_precision, freeze_on
+from shipsight.runtime.processes import from_all, in_turns
 from shipsight.runtime.torch_runtime import TorchBatcher
 
 # Raise this whenever image loading or `ViewEncoders` changes its result: it is part of the cache key.
-_CACHE_VERSION = 5
+_CACHE_VERSION = 6
 _AXES_PHOTOS = 256
 WHITENING = 0.3
 
@@ -28,10 +30,11 @@ class Extracted(NamedTuple):
     features: Tensor
     summaries: Tensor  # of the last encoder, if class names are compared with them
     boxes: Tensor
+    glances: Tensor  # the features without the zoom, if the network could stop there
 
 
 @torch.no_grad()
-def extract_features(network: ZoomNetwork, job: Job, fit_axes: bool = True) -> Extracted:
+def extract_features(network: ZoomNetwork, job: Job, fit_axes: bool = True, glances: bool = True) -> Extracted:
     precision, batcher, locator = fastest_precision(job.device), TorchBatcher(job.device), network.encoders.locator
     freeze_on(network, job.device, precision)
     cache = FeatureCache(
@@ -41,6 +44,8 @@ def extract_features(network: ZoomNetwork, job: Job, fit_axes: bool = True) -> E
     if cached := cache.keep([sample.digest for sample in samples]):
         job.progress.say(f"Reusing cached features for {cached:,} of {len(samples):,} examples.")
     held: dict[str, Encoded] = {}
+    may_stop = glances and not network.encoders.followers
+    summary_width = network.name_prior.head.names.shape[1] if network.name_prior else 0
 
     def load(sample: Sample) -> tuple[str, Encoded | Tensor]:
         known = held.get(sample.digest) or _from_cache(cache.get(sample.digest) or {})
@@ -59,31 +64,39 @@ def extract_features(network: ZoomNetwork, job: Job, fit_axes: bool = True) -> E
                 cache.put(digest, _for_cache(ready[digest]))
         return [ready[digest] for digest, _ in batch]
 
-    def pool(batch: list[tuple[str, Encoded | Tensor]]) -> list[tuple[Tensor, ...]]:
+    def pool(batch: list[tuple[str, Encoded | Tensor]]) -> list[tuple[np.ndarray, ...]]:
         together = [
             EncodedViews(*(torch.cat(parts).to(job.device) for parts in zip(*of_encoder, strict=True)))
             for of_encoder in zip(*encode(batch), strict=True)
         ]
-        parts = network.pool(together), together[-1].summary, together[0].box
-        return list(zip(*(part.cpu() for part in parts), strict=True))
+        features = network.pool(together)
+        glances = network.pool([together[0].without_zoom(locator.glance_tokens)]) if may_stop else features[:, :0]
+        parts = features.half(), together[-1].summary[:, :summary_width], together[0].box, glances.half()
+        return list(zip(*(part.cpu().numpy() for part in parts), strict=True))
 
+    # Under torchrun, a photo is one process's in both passes.
+    own = set(range(len(samples))[process_rank() :: process_count()])
+    on_cpu = job.device.type == "cpu"
     if fit_axes:
-        few = [job.train[index] for index in balanced_sample(labels_of(job.train), _AXES_PHOTOS)]
+        chosen = balanced_sample(labels_of(job.train), _AXES_PHOTOS)
+        few = [job.train[index] for index in chosen if index in own]
         first = job.progress.track(batcher.map(few, load, encode), "Looking at photos", len(few))
         held.update({sample.digest: encoded for sample, encoded in zip(few, first, strict=True)})
         for encoder, pooling in enumerate(network.poolings):
-            pooling.covariance.fit([held[sample.digest][encoder].tokens[0] for sample in few], WHITENING)
+            moments = pooling.covariance.moments([held[sample.digest][encoder].tokens[0] for sample in few])
+            pooling.covariance.fit_to(sum(from_all(moments, on_cpu)) / len(chosen), WHITENING)
 
+    width = network.classifier.in_features
     result = Extracted(
-        torch.empty(len(samples), network.classifier.in_features, dtype=torch.float16),
-        torch.empty(len(samples), network.name_prior.head.names.shape[1] if network.name_prior else 0),
+        torch.empty(len(samples), width, dtype=torch.float16),
+        torch.empty(len(samples), summary_width),
         torch.empty(len(samples), 4),
+        torch.empty(len(samples), width * may_stop, dtype=torch.float16),
     )
-    pooled = job.progress.track(batcher.map(samples, load, pool), "Describing photos", len(samples))
-    for row, (features, summary, box) in enumerate(pooled):
-        result.features[row], result.boxes[row] = features, box
-        if network.name_prior:
-            result.summaries[row] = summary
+    pooled = in_turns(batcher.map([samples[at] for at in sorted(own)], load, pool), len(samples), on_cpu)
+    for row, parts in enumerate(job.progress.track(pooled, "Describing photos", len(samples))):
+        for whole, part in zip(result, parts, strict=True):
+            whole[row] = torch.from_numpy(part)
     return result
 
 

@@ -75,15 +75,17 @@ def _network(config: ZoomConfig, classes: int, weights: Weights) -> ZoomNetwork:
 def _fit(network: ZoomNetwork, config: ZoomConfig, job: Job) -> HeldOutOutputs:
     if prior := network.name_prior:
         prior.head.names.copy_(embed_names(job.classes, config.siglip_weights, job.device))
-    features, summaries, boxes = extract_features(network, job)
+    features, summaries, boxes, glances = extract_features(network, job)
     _balance(network.poolings, features, len(job.train))
-    return replace(fit_head(network, features, summaries, job), boxes=opened_out(boxes).numpy())
+    return replace(fit_head(network, features, summaries, glances, job), boxes=opened_out(boxes).numpy())
 
 
-def fit_head(network: ZoomNetwork, features: Tensor, summaries: Tensor, job: Job) -> HeldOutOutputs:
+def fit_head(network: ZoomNetwork, features: Tensor, summaries: Tensor, glances: Tensor, job: Job) -> HeldOutOutputs:
     """All that depends on the labels. Training samples come first, then validation."""
     held_out, trained = fit_probe(network.classifier, features[:, None], features, job), len(job.train)
-    held_out = replace(held_out, taught=Described(job.train, features[:trained], summaries[:trained]))
+    held_out = replace(
+        held_out, taught=Described(job.train, features[:trained], summaries[:trained], glances[:trained])
+    )
     return fit_name_prior(network.name_prior, summaries, held_out, job) if network.name_prior else held_out
 
 

@@ -18,7 +18,7 @@ class Inspection(NamedTuple):
     """One picture's output, with maps that each cover the whole picture."""
 
     output: Output
-    saliency: Tensor | None  # for the likeliest class; None where the network can't say
+    saliency: Tensor | None  # for the class asked about, or the likeliest; None where the network can't say
     attention: dict[str, Tensor]
     channel_weights: dict[str, Tensor]
 
@@ -46,5 +46,5 @@ class Network(nn.Module):
     def forward(self, images: list[Tensor]) -> Output:
         raise NotImplementedError
 
-    def inspect(self, image: Tensor) -> Inspection:
+    def inspect(self, image: Tensor, label: int | None = None) -> Inspection:
         return Inspection(self([image]), None, {}, {})

@@ -38,14 +38,14 @@ class Classifier(Network):
     def classify(self, batch: Tensor) -> Output:
         return self._output(self.body(batch))
 
-    def inspect(self, image: Tensor) -> Inspection:
+    def inspect(self, image: Tensor, label: int | None = None) -> Inspection:
         """The saliency is each map times its gradient, summed over channels (HiResCAM)."""
         with torch.enable_grad(), mixed_precision(self.mean.device, self.body.precision):
             features = self.body(self.prepare(self.resize(image)[None]).requires_grad_())
             output = self._output(features)
         saliency = None
         if features.maps:
-            parts = [part.sum(1)[0] for part in contributions(output.logits, features.maps)]
+            parts = [part.sum(1)[0] for part in contributions(output.logits, features.maps, label)]
             saliency = softened(torch.stack(parts).sum(0))
         attention = {name: values[0] for name, values in features.attention.items()}
         spatial = {name: values - values.min() for name, values in attention.items() if values.ndim == 2}

@@ -58,12 +58,12 @@ class MobileNetwork(Network):
         embedding = torch.cat([sample, self.generic_weight * averaged(maps[-1])], dim=1)
         return Output(self.classifier(features), embedding, spread_box(attention))
 
-    def inspect(self, image: Tensor) -> Inspection:
+    def inspect(self, image: Tensor, label: int | None = None) -> Inspection:
         maps = self.encode(self.resize(image)[None])
         attention = self.attention(maps)
         with torch.enable_grad():
             output = self.classify(maps, attention.requires_grad_())
-        (saliency,) = contributions(output.logits, [attention])
+        (saliency,) = contributions(output.logits, [attention], label)
         return Inspection(output, softened(saliency[0, 0]), {"Attention": attention[0, 0]}, {})
 
 

@@ -1,6 +1,6 @@
 """The default method's network: encode a glance and a zoom, pool their tokens, and classify."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from shipsight.nn.heads import NamePrior
 from shipsight.nn.networks.base import Inspection, Network, Output
+from shipsight.nn.patches import planar
 from shipsight.nn.pooling import TokenPooling
 from shipsight.nn.saliency import contributions, patch_map, patch_saliency
 from shipsight.nn.views import EncodedViews, ViewEncoders
@@ -28,6 +29,7 @@ class ZoomNetwork(Network):
         self.encoders, self.name_prior = encoders, name_prior
         self.poolings: Any = nn.ModuleList(poolings)
         self.classifier = nn.Linear(sum(pooling.out_features for pooling in poolings), classes)
+        self.glance_classifier: nn.Linear | None = None  # for answering without the zoom
         self.generic = slice(poolings[0].covariance.out_features, poolings[0].out_features)
 
     def forward(self, images: list[Tensor]) -> Output:
@@ -45,14 +47,32 @@ class ZoomNetwork(Network):
         logits = self.classifier(features)
         return logits + self.name_prior(summaries) if self.name_prior else logits
 
-    def inspect(self, image: Tensor) -> Inspection:
-        """A patch is salient if the best class's lead grows with that patch's weight in the pooling."""
-        encoded = self.encoders([image])
+    def classify_glance(self, encoded: list[EncodedViews]) -> Output:
+        assert self.glance_classifier
+        features = self.pool(encoded)
+        return Output(self.glance_classifier(features), features, encoded[0].box)
+
+    def inspect(self, image: Tensor, label: int | None = None) -> Inspection:
+        return self._inspect(image, self.encoders([image]), self.classify, label)
+
+    def inspect_glance(self, image: Tensor, label: int | None = None) -> Inspection:
+        return self._inspect(image, [self.encoders.locator.glance([planar(image)])], self.classify_glance, label)
+
+    def _inspect(
+        self,
+        image: Tensor,
+        encoded: list[EncodedViews],
+        classify: Callable[[list[EncodedViews]], Output],
+        label: int | None,
+    ) -> Inspection:
+        """A patch is salient if the class's lead grows with that patch's weight in the pooling."""
         with torch.enable_grad():
             weights = [views.weights.requires_grad_() for views in encoded]
-            output = self.classify(encoded)
+            output = classify(encoded)
         cells, glance = torch.cat([views.cells[0] for views in encoded]), self.encoders.locator.glance_tokens
-        saliency = patch_saliency(torch.cat(contributions(output.logits, weights), dim=1)[0], cells, image)
-        parts = {"Attention at a glance": slice(glance), "Attention in the zoom": slice(glance, weights[0].shape[1])}
+        saliency = patch_saliency(torch.cat(contributions(output.logits, weights, label), dim=1)[0], cells, image)
+        parts = {"Attention at a glance": slice(glance)}
+        if weights[0].shape[1] > glance:
+            parts["Attention in the zoom"] = slice(glance, weights[0].shape[1])
         attention = {name: patch_map(weights[0][0, part], cells[part], image) for name, part in parts.items()}
         return Inspection(output, saliency, attention, {})
