@@ -22,7 +22,7 @@ from shipsight.runtime.tracing import nodes_within, to_graph
 _GLANCE, _ZOOM = "glance_", "zoom_"
 
 
-class _OnePicture(nn.Module):
+class OnePicture(nn.Module):
     def __init__(self, model: CalibratedNetwork) -> None:
         super().__init__()
         self.model = model
@@ -49,16 +49,16 @@ def _named(output: CalibratedOutput, picture: Tensor) -> dict[str, Tensor]:
     return {name: batch[0] for name, batch in batches.items() if batch is not None}
 
 
-def trace(model: CalibratedNetwork) -> Any:
+def trace(model: CalibratedNetwork, fold: bool = True) -> Any:
     """The network, up to its logits. `model` must be on the CPU, in float32."""
     example = torch.zeros(200, 320, 3, dtype=torch.uint8)
     with torch.no_grad():
-        outputs = list(_OnePicture(model).outputs(example))
-    return to_graph(_OnePicture(model), example, outputs)
+        outputs = list(OnePicture(model).outputs(example))
+    return to_graph(OnePicture(model), example, outputs, fold=fold)
 
 
 def encoder_nodes(traced: Any, network: CalibratedNetwork) -> set[str]:
-    return nodes_within(traced, encoders_in(_OnePicture(network)))
+    return nodes_within(traced, encoders_in(OnePicture(network)))
 
 
 def finish(

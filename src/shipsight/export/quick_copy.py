@@ -93,7 +93,7 @@ class _Copies:
                 from shipsight.export.compilation import compiled
 
                 self._progress.say("Preparing a quicker copy of the model for this machine. This happens once.")
-                self._graphs = compiled(self.original())
+                self._graphs = compiled(self.original(), self._cache)
                 self._cache.put(self._key, self._graphs)
             if part not in self._opened:
                 graph = self._graphs.pop(part, None)

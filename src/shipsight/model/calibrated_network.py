@@ -45,8 +45,8 @@ def unknown_score(
         return (values - scale.mean) / scale.spread
 
     # Novelty tells new vessels from known ones, but it levels off. Distance catches what is no vessel.
-    if isinstance(calibration, EarlyExit):
-        novelty = (glance_terms(logits, unexplained) * logits.new_tensor(calibration.forecast)).sum(1)
+    if hasattr(calibration, "forecast"):
+        novelty = (glance_terms(logits, unexplained) * torch.as_tensor(calibration.forecast).to(logits)).sum(1)
     else:
         novelty = standard(unexplained.variance, calibration.variance) - standard(logits.amax(1), calibration.top_score)
     distance = standard(unexplained.distance, calibration.distance) - _POOR_DISTANCE * poorness
@@ -65,7 +65,7 @@ def margin_of(logits: Tensor) -> Tensor:
 
 
 def _shortfall(values: Tensor, usual: float) -> Tensor:
-    return ((_POOR_FROM * usual - values) / max((_POOR_FROM - _POOR_AT) * usual, 1e-6)).clamp(0, 1)
+    return ((_POOR_FROM * usual - values) / ((_POOR_FROM - _POOR_AT) * usual + 1e-6)).clamp(0, 1)
 
 
 class CalibratedNetwork(nn.Module):
@@ -155,7 +155,7 @@ class CalibratedNetwork(nn.Module):
             ("blank", blank),
         ]:
             reason = reason.masked_fill(applies, UNKNOWN_REASONS.index(name))
-        legibility = (view.side / max(usual.least_side, 1)).clamp(max=1)
+        legibility = (view.side / (usual.least_side + 1e-9)).clamp(max=1)
         logits = output.logits / scales.temperature * legibility[:, None]
         score = score + UNJUDGED_SCORE * (blank | tiny)
         plausibility = self.judge(self.novelty.directions(output.embedding)) if self.judge else None

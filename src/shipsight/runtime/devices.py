@@ -3,12 +3,11 @@
 import os
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.parallel import under_torchrun
 from shipsight.nn.encoders.base import encoders_in
-from shipsight.nn.encoders.dinov2 import DinoEncoder, resample_positions
 
 CPU = torch.device("cpu")
 
@@ -40,20 +39,3 @@ def freeze_on(network: nn.Module, device: torch.device, precision: torch.dtype |
     """Readies a network for inference, by default in the device's fastest precision."""
     network.to(device).eval().requires_grad_(False)
     set_precision(network, precision or fastest_precision(device))
-    for encoder in encoders_in(network).values():
-        if isinstance(encoder, DinoEncoder):
-            encoder.resample_positions = _MemoisedPositions() if device.type == "cpu" else resample_positions
-
-
-class _MemoisedPositions:
-    """Resampling them takes a twentieth of a photo's time on a CPU, and there are only a few dozen grids."""
-
-    def __init__(self) -> None:
-        self._by_grid: dict[bytes, Tensor] = {}
-
-    def __call__(self, table: Tensor, cells: Tensor) -> Tensor:
-        if torch.compiler.is_exporting() or len(cells) > 1:
-            return resample_positions(table, cells)
-        if (grid := cells.numpy().tobytes()) not in self._by_grid:
-            self._by_grid[grid] = resample_positions(table, cells)
-        return self._by_grid[grid]

@@ -15,8 +15,8 @@ from shipsight.core.errors import ShipsightError, first_line
 from shipsight.runtime.onnx_runtime import PRODUCER
 
 
-def to_graph(module: nn.Module, example: Tensor, outputs: list[str], any_size: bool = True) -> Any:
-    """Each node's name starts with that of the module it came from."""
+def to_graph(module: nn.Module, example: Tensor, outputs: list[str], any_size: bool = True, fold: bool = True) -> Any:
+    """Each node's name starts with that of the module it came from. Without `fold`, each weight keeps its name."""
     for library in ("torch.onnx", "onnxscript"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     sides = {0: "height", 1: "width"} if any_size else None
@@ -28,6 +28,7 @@ def to_graph(module: nn.Module, example: Tensor, outputs: list[str], any_size: b
                 input_names=["image"],
                 output_names=outputs,
                 dynamic_shapes=(sides,),
+                optimize=fold,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
