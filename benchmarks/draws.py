@@ -7,27 +7,34 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import torch
 from measure import print_table
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import shipsight
-from shipsight.nn.views import ViewEncoders
+from shipsight.nn.encoders.dinov2 import DinoEncoder
+from shipsight.nn.encoders.siglip import SiglipEncoder
 
 BLANKS = [Image.new("RGB", size, (level,) * 3) for size in [(800, 240), (640, 480)] for level in (0, 16, 64, 128, 255)]
 
 
 def memoise_encoders():
-    """They are frozen, so every draw sees a test photo alike. Nothing here is timed."""
-    encode, known = ViewEncoders.forward, {}
+    """They are frozen, so every draw sees a test photo alike. Nothing here is timed, and a GPU has no need of it."""
+    known = {}
 
-    def remembering(network, images):
-        key = tuple((image.shape, hashlib.sha1(image.cpu().numpy()).digest()) for image in images)
-        if key not in known:
-            known[key] = encode(network, images)
-        return known[key]
+    def remembering(encode):
+        def forward(encoder, pictures, boxes, *others, **options):
+            contents = tuple(hashlib.sha1(part.contiguous().numpy()).digest() for part in (*pictures, boxes))
+            key = encode, pictures[0].shape, contents, others, tuple(options.items())
+            if key not in known:
+                known[key] = encode(encoder, pictures, boxes, *others, **options)
+            return known[key]
 
-    ViewEncoders.forward = remembering
+        return forward
+
+    for kind in () if torch.cuda.is_available() else (DinoEncoder, SiglipEncoder):
+        kind.forward = remembering(kind.forward)
     return known
 
 

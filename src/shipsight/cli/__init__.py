@@ -1,8 +1,6 @@
 """The `shipsight` command: parse, call the API, show. Commands import torch only when they run."""
 
-import atexit
 import ctypes
-import gc
 import os
 import platform
 import sys
@@ -72,7 +70,6 @@ def _options(
 
 def main() -> None:
     keep_freed_memory()
-    atexit.register(gc.freeze)  # Python would spend a second searching torch's objects for garbage as it exits.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:

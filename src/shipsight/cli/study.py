@@ -83,6 +83,9 @@ def study(
                 for arm in result.arms
             ],
         )
+        for claim in result.claims:
+            low, high = map(points, claim.interval)
+            say(f"{claim.arm} against {claim.against}: {points(claim.difference)} ({low} to {high}), {claim.verdict}.")
         for note in result.notes:
             say(note)
         say(f"Open {out / 'index.html'}.")

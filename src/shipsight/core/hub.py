@@ -25,6 +25,7 @@ REVISIONS = {
     "timm/vit_large_patch14_dinov2.lvd142m": "4741e1cafbf45415e77074bb0cb42dba76c8684a",
     "timm/vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
 }
+_LONGEST_WAIT = 86_400  # seconds
 _BUSY_STATUSES = (429, 503)
 _PAUSES = (2, 5, 15, 40)
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
@@ -36,6 +37,8 @@ def fetch(repository: str, files: Sequence[str], option: str) -> Path:
     from huggingface_hub.errors import HFValidationError
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # The client reads its variable once, perhaps before we set it.
+    # A huge value is a common way to say "wait for ever", but sockets refuse one of over 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     revision = REVISIONS.get(repository)
 
     def folder(offline: bool) -> Path:
@@ -54,7 +57,9 @@ def fetch(repository: str, files: Sequence[str], option: str) -> Path:
     for pause in (*_PAUSES, None):
         try:
             # With no network this fails at once, where a download would retry for half a minute.
-            get_hf_file_metadata(hf_hub_url(repository, files[0], revision=revision))
+            get_hf_file_metadata(
+                hf_hub_url(repository, files[0], revision=revision), timeout=constants.HF_HUB_ETAG_TIMEOUT
+            )
             return folder(offline=False)
         except Exception as error:  # The client passes on its HTTP library's errors, which differ between releases.
             status, cause = getattr(getattr(error, "response", None), "status_code", None), first_line(error)

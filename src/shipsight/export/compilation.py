@@ -23,7 +23,7 @@ from shipsight.runtime.tracing import to_graph
 
 def compiled(model: Model, cache: FeatureCache) -> dict[str, np.ndarray]:
     """By the name of the model's part. One that ONNX can't express or run is left out, and stays in torch."""
-    graphs = {"has_gpu": np.array(choose_device() != CPU)}
+    graphs: dict[str, np.ndarray] = {"has_gpu": np.array(choose_device() != CPU)}
     for part, make in {"runtime": _recogniser, "finder": _finder}.items():
         with suppress(ShipsightError):
             if getattr(model, part):

@@ -23,7 +23,8 @@ def augment(pixels: Tensor, kind: Augmentation, random: np.random.Generator) -> 
     count, _, height, width = pixels.shape
     copies = random.integers(len(OFFLINE_COPIES) if kind != "online" else 1, size=count)
     degrees, mirror, contrast, brightness = OFFLINE_COPIES[copies].T
-    crop, shift = np.ones(count), np.zeros((2, count))
+    crop: np.ndarray = np.ones(count)
+    shift: np.ndarray = np.zeros((2, count))
     if kind != "offline":
         degrees += random.uniform(-_DEGREES, _DEGREES, count)
         mirror *= random.choice([-1, 1], count)

@@ -40,6 +40,8 @@ def _width_and_height(size: Any) -> Any:
     return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
 
 
+_LEAST_STEPS, _HEAD_RATE = 200, 10
+
 OptimizerName = Literal["sgd", "adam"]
 Side = Annotated[int, Field(ge=32, le=2048)]
 Size = Annotated[tuple[Side, Side] | None, BeforeValidator(_width_and_height)]
@@ -72,14 +74,19 @@ class GradientConfig(Config):
     loss: LossName = "softmax"
     margin: float | None = Field(None, ge=0)
     scale: float | None = Field(None, gt=0)
+    pairs: bool = False  # N-pair's batches, whatever the loss
+    pair_warmup: int = Field(0, ge=0)  # steps without the N-pair loss
+    pair_ramp: int = Field(0, ge=0)  # further steps over which its weight rises
+    pair_temperature: float | None = Field(None, gt=0)  # normalises its embeddings
     epochs: float | None = Field(None, gt=0)
     steps: int | None = Field(None, ge=0)
     batch_size: int = Field(16, ge=2, le=4096)
     accumulate: int = Field(1, ge=1, le=4096)
     optimizer: OptimizerName = "adam"
     learning_rate: float | None = Field(None, gt=0)
+    head_rate: float | None = Field(None, gt=0)  # a new classifier's, beside that
     weight_decay: float = Field(5e-4, ge=0)
-    schedule: Literal["stepped", "constant"] = "stepped"
+    schedule: Literal["stepped", "constant", "trapezoid"] = "stepped"
     augment: Augmentation = "both"
     views: int = Field(4, ge=0, le=64)
     validation_share: float = Field(0.15, gt=0, le=0.5)
@@ -107,10 +114,14 @@ class GradientConfig(Config):
 
     def fitted_to(self, job: Job) -> Self:
         size = usual_size(job, 224, 14 if "patch14" in self.backbone else 32)
-        epochs = round(self.EFFORT * min(40, max(10, 320 / math.sqrt(len(job.train)))), 1)
+        least = _LEAST_STEPS * self.batch_size * self.accumulate / len(job.train)
+        epochs = round(self.EFFORT * max(10, 320 / math.sqrt(len(job.train)), least), 1)
         rate = {"sgd": 1e-2, "adam": 1e-3}[self.optimizer] * self.usual_rate()
         length = {"epochs": self.epochs or epochs} if self.steps is None else {}
         return self.model_copy(update={"size": self.size or size, "learning_rate": self.learning_rate or rate} | length)
+
+    def classifier_factor(self) -> float:
+        return self.head_rate or (1 if self.preset else _HEAD_RATE)
 
     def usual_rate(self) -> float:
         """The default learning rate, beside that of a ResNet."""
@@ -132,12 +143,5 @@ class ConvolutionalConfig(AnyBackboneConfig):
 
 
 def published(backbone: str) -> dict[str, Any]:
-    """A comparison method's preset: its own backbone, at the benchmarks' usual size and under one schedule for all."""
-    return {
-        "backbone": backbone,
-        "size": 448,
-        "epochs": 60,
-        "optimizer": "sgd",
-        "learning_rate": 1e-3,
-        "augment": "online",
-    }
+    """The first paper trains every method that it compares in the same way, each on its own backbone."""
+    return GradientConfig.PAPER | {"backbone": backbone}

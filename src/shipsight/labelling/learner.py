@@ -65,7 +65,9 @@ class Guesses:
         counts = np.tile(taught, (len(labels), 1))
         counts[own, labels[own]] -= 1
         # The whole gain suits even classes. In a folder, one that has few labels is usually rare as well.
-        scores = (scores + prior) * np.sqrt(gains_for(counts, max(1, taught.sum() / max(1, np.count_nonzero(taught)))))
+        scores = (scores + prior) * np.sqrt(
+            gains_for(counts, max(1.0, float(taught.sum()) / max(1, int(np.count_nonzero(taught)))))
+        )
 
         checked = fair[np.cumsum(labels[fair] < 0) == 0]
         temperature = _USUAL_TEMPERATURE
@@ -104,7 +106,7 @@ class Guesses:
     @property
     def checks_due(self) -> np.ndarray:
         """Every other question is a random one until there is an estimate, and then one in eight."""
-        given = (self.labels >= 0).sum()
+        given = int((self.labels >= 0).sum())
         return self.unchecked[: int(len(self.checked) < min(given // 2, _LEAST_CHECKED + given // 8, _MOST_CHECKS))]
 
     def questions(self, waiting: np.ndarray, urgency: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from torch import nn
 
 from shipsight.core.words import count, duration
-from shipsight.fitting.gradient.stages import Stage
+from shipsight.fitting.gradient.stages import Stage, with_quicker_classifiers
 from shipsight.fitting.held_out import HeldOutOutputs
 from shipsight.fitting.job import Job
 from shipsight.fitting.pretrained import Weights
@@ -15,7 +15,7 @@ from shipsight.methods.method import Method
 from shipsight.nn.encoders.backbones import build_backbone
 from shipsight.nn.encoders.body import Body, ScoringBody
 from shipsight.nn.encoders.trunk import Trunk
-from shipsight.nn.heads import Head
+from shipsight.nn.heads import Head, Pairing
 from shipsight.nn.networks.classifier import Classifier
 
 Settings = TypeVar("Settings", bound=GradientConfig)
@@ -45,9 +45,9 @@ def gradient_method(
         built = body(settings, base, classes, weights)
         if isinstance(built, ScoringBody):
             return Classifier(built, nn.Identity(), settings.size, base)
-        return Classifier(
-            built, Head(built.width, classes, settings.loss, settings.margin, settings.scale), settings.size, base
-        )
+        pairing = Pairing(settings.pair_warmup, settings.pair_ramp, settings.pair_temperature)
+        head = Head(built.width, classes, settings.loss, settings.margin, settings.scale, pairing)
+        return Classifier(built, head, settings.size, base)
 
     def fit(network: Classifier, settings: Settings, job: Job) -> HeldOutOutputs:
         # Predicting shouldn't wait for accelerate to import.
@@ -55,7 +55,8 @@ def gradient_method(
         from shipsight.fitting.gradient.eta import seconds_remaining
         from shipsight.fitting.gradient.loop import Trainer
 
-        plan = ClassifierPlan(network, settings, job, stages(network, settings, job))
+        own = with_quicker_classifiers(stages(network, settings, job), len(job.classes), settings.classifier_factor())
+        plan = ClassifierPlan(network, settings, job, own)
         trainer = Trainer(plan)
         if job.progress.visible:
             size, expected = "×".join(map(str, network.size)), seconds_remaining(plan, trainer.state.position)

@@ -28,12 +28,32 @@ MARGINS = {
 _PAIR_WIDTH, _PAIR_WEIGHT = 128, 0.5
 
 
+class Pairing(NamedTuple):
+    """How the N-pair loss joins in."""
+
+    warmup: int = 0
+    ramp: int = 0
+    temperature: float | None = None
+
+    def loss(self, embeddings: Tensor, step: int) -> Tensor:
+        if self.temperature:
+            embeddings = F.normalize(embeddings, dim=1) / self.temperature**0.5
+        share = min(1, max(0, (step + 1 - self.warmup) / (1 + self.ramp)))
+        return share * _PAIR_WEIGHT * n_pair_loss(embeddings[0::2], embeddings[1::2])
+
+
 class Head(nn.Module):
     def __init__(
-        self, width: int, classes: int, loss: LossName, margin: float | None = None, scale: float | None = None
+        self,
+        width: int,
+        classes: int,
+        loss: LossName,
+        margin: float | None = None,
+        scale: float | None = None,
+        pairing: Pairing | None = None,
     ) -> None:
         super().__init__()
-        usual = MARGINS.get(loss)
+        usual, self.pairing = MARGINS.get(loss), pairing or Pairing()
         self.margin = usual and Margin(usual.apply, usual.size if margin is None else margin, scale or usual.scale)
         self.linear = nn.Linear(width, classes, bias=usual is None)
         self.projection = nn.Linear(width, _PAIR_WIDTH) if loss == "n-pair" else None
@@ -59,8 +79,7 @@ class Head(nn.Module):
         with full_precision(vectors):
             loss = F.cross_entropy(self.training_logits(vectors, labels, step), labels)
             if self.projection is not None:
-                embeddings = self.projection(vectors.float())
-                loss = loss + _PAIR_WEIGHT * n_pair_loss(embeddings[0::2], embeddings[1::2])
+                loss = loss + self.pairing.loss(self.projection(vectors.float()), step)
             return loss
 
 

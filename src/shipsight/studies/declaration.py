@@ -26,11 +26,31 @@ class Arm(BaseModel):
     photos_per_class: int | None = Field(None, ge=1)
 
 
+class Pick(BaseModel):
+    """An arm that is, in each repeat, whichever of some others did best on the validation photos."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(min_length=1)
+    among: list[str] = Field(min_length=2)
+
+
+class Claim(BaseModel):
+    """That one arm is better than another."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    arm: str
+    against: str
+
+
 class Declaration(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     question: str
     arms: list[Arm] = Field(min_length=1, max_length=200)  # The others are compared with the first.
+    picks: list[Pick] = []
+    claims: list[Claim] = []
 
 
 def read_declaration(
@@ -56,9 +76,19 @@ def read_declaration(
         raise ShipsightError(f"{path} is not a valid study: {first_invalid(error)}") from None
     if (methods and name not in ("compare", "sample-size")) or (per_class and name != "sample-size"):
         raise ShipsightError("--methods is for compare and sample-size, and --per-class for sample-size")
-    if len({arm.name for arm in declaration.arms}) < len(declaration.arms):
-        raise ShipsightError("two arms have the same name")
+    _check_names(declaration)
     return declaration, _share_out(settings, declaration.arms)
+
+
+def _check_names(declaration: Declaration) -> None:
+    trained = [arm.name for arm in declaration.arms]
+    names = trained + [pick.name for pick in declaration.picks]
+    if len(set(names)) < len(names):
+        raise ShipsightError("two arms have the same name")
+    missing = {name for pick in declaration.picks for name in pick.among} - set(trained)
+    missing |= {name for claim in declaration.claims for name in (claim.arm, claim.against)} - set(names)
+    if missing:
+        raise ShipsightError(f"a pick or a claim names '{min(missing)}', which is no arm of this study")
 
 
 def _share_out(settings: Mapping[str, Any], arms: list[Arm]) -> list[str]:

@@ -54,7 +54,9 @@ def _curves(arms: dict[str, list[Outcome]]) -> Figure:
             curves = [_curve(run, key) for run in runs]
             if len(curves[0]):
                 steps = curves[0][:, 0]
-                mean = np.mean([np.interp(steps, *curve.T) for curve in curves if len(curve)], axis=0)
+                values = np.array([np.interp(steps, *curve.T) for curve in curves if len(curve)])
+                mean, spread = values.mean(0), values.std(0, ddof=len(values) > 1)
+                axes.fill_between(steps, mean - spread, mean + spread, color=f"C{number % 10}", alpha=0.12, linewidth=0)
                 axes.plot(steps, mean, color=f"C{number % 10}", linestyle=("-", "--", ":")[number // 10 % 3], label=arm)
         axes.set(title=title, xlabel="Steps, over all stages")
         axes.set_ylim(bottom=0 if "loss" in key else None)
@@ -88,12 +90,12 @@ def _confusions(arms: dict[str, list[Outcome]]) -> Figure:
         axes.set_yticks(range(len(left)), left, fontsize=7)
         axes.set_xticks(range(len(bottom)), bottom, fontsize=7, rotation=90)
         axes.set_title(arm)
-        for row, column in np.argwhere(counts) if len(classes) <= _NAMED_CLASSES // 2 else []:
+        for row, column in np.argwhere(counts).tolist() if len(classes) <= _NAMED_CLASSES // 2 else []:
             dark = counts[row, column] > 0.35 * counts[row].sum()
             axes.text(
                 column,
                 row,
-                counts[row, column],
+                str(counts[row, column]),
                 ha="center",
                 va="center",
                 fontsize=6,

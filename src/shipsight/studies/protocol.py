@@ -67,7 +67,7 @@ def random_split(labels: np.ndarray, groups: np.ndarray, seed: int) -> Split:
         raise ShipsightError("there are too few independent photos to hold any out for testing")
     random = np.random.default_rng(seed)
     train, test = (random.permutation(np.flatnonzero(mask)) for mask in (~held, held))
-    fewest = np.unique(labels[test], return_counts=True)[1].min()
+    fewest = int(np.unique(labels[test], return_counts=True)[1].min())
     return Split(train, train[:0], test[balanced_sample(labels[test], len(test), fewest)])
 
 

@@ -10,9 +10,12 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
+from torch.utils.flop_counter import FlopCounterMode
 
+from shipsight.core.code import code_digest
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.files import StrPath
+from shipsight.core.images import Crop, load_photo
 from shipsight.core.outputs import file_name, write_whole
 from shipsight.core.progress import Progress
 from shipsight.data.splits import balanced_sample
@@ -39,9 +42,11 @@ class Outcome(BaseModel):
     size: str = ""
     photos: int = 0
     macro_accuracy: float | None = None
+    validation_accuracy: float | None = None  # `train`'s own estimate, which owes nothing to the test photos
     train_seconds: float = 0
     photos_per_second: float = 0
     megabytes: float = 0
+    gigaflops: float = 0  # for one test photo
     classes: list[str] = []
     confusion_matrix: list[list[int]] = []
     tested: list[tuple[int, int, bool]]  # each test photo's class and group, and whether it was named rightly
@@ -78,11 +83,18 @@ class Trial:
             return None
 
     def _digest(self) -> str:
-        """Of all that decides the run, so changed photos or settings never reuse an old result."""
+        """Of all that decides the run, so changed photos, settings, weights or code never reuse an old result."""
         parts = [self.split.train, self.split.val, self.split.test]
         photos = [[(self.pool.digests[at], self.pool.examples[at].label) for at in part] for part in parts]
-        run = json.dumps([self.arm.model_dump(), self.seed, photos, str(self.weights)], sort_keys=True, default=str)
-        return hashlib.sha256(run.encode()).hexdigest()[:10]
+        files = [self.weights, *(value for key, value in sorted(self.arm.settings.items()) if key.endswith("_weights"))]
+        run = [
+            self.arm.model_dump(),
+            self.seed,
+            photos,
+            [_contents(Path(file)) for file in files if file],
+            code_digest(),
+        ]
+        return hashlib.sha256(json.dumps(run, sort_keys=True, default=str).encode()).hexdigest()[:10]
 
     def _attempt(self, path: Path, progress: Progress) -> Outcome:
         outcome = Outcome(arm=self.arm.name, repeat=self.repeat + 1, method=self.arm.method, tested=[])
@@ -120,6 +132,8 @@ class Trial:
             "size": "×".join(map(str, settings.get("size", []))),
             "photos": model.report.photos,
             "macro_accuracy": macro_accuracy(labels, predicted, groups)[0],
+            "validation_accuracy": model.report.estimated_macro_accuracy,
+            "gigaflops": _gigaflops(model.model, examples[0].crop),
             "train_seconds": model.report.seconds,
             "photos_per_second": len(self.split.test) / seconds,
             "megabytes": path.stat().st_size / 1e6,
@@ -135,6 +149,19 @@ class Trial:
         few = self.split.test[balanced_sample(self.pool.labels[self.split.test], _MAPPED_PHOTOS)]
         crops = [self.pool.examples[at].crop for at in few]
         return [_pictures(item) for item in explain(model, crops) if isinstance(item, Explanation)]
+
+
+def _contents(path: Path) -> list[tuple[str, int, int]]:
+    files = sorted(item for item in [path, *path.glob("*")] if item.is_file())
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def _gigaflops(model: Model, crop: Crop) -> float:
+    """Of its convolutions and matrix products. A multiplication and its addition count as two."""
+    pixels = load_photo(*crop, model.metadata.preprocessing.working_side).pixels
+    with FlopCounterMode(display=False) as counter:
+        model.runtime.thorough().run([pixels])
+    return counter.get_total_flops() / 1e9
 
 
 def _pictures(item: Explanation) -> dict[str, str]:

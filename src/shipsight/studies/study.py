@@ -18,7 +18,7 @@ from shipsight.studies.declaration import read_declaration
 from shipsight.studies.figures import FIGURES, draw_figures
 from shipsight.studies.protocol import Pool, describe, given_split, random_split
 from shipsight.studies.runs import Outcome, Trial
-from shipsight.studies.summary import ArmSummary, StudyResult, summarise
+from shipsight.studies.summary import ArmSummary, StudyResult, judged, picked, summarise
 
 _IN_JSON_ONLY = {"classes", "confusion_matrix", "tested", "history", "maps"}
 
@@ -63,6 +63,7 @@ def study(
     free = [trial.outcome(folder, False, shown) for trial in trials]
     outcomes = [outcome or trial.outcome(folder, True, shown) for trial, outcome in zip(trials, free, strict=True)]
     by_arm = {arm.name: [run for run in outcomes if run and run.arm == arm.name] for arm in declaration.arms}
+    by_arm |= {pick.name: picked(pick, by_arm) for pick in declaration.picks}
     baseline, arms = summarise(by_arm)
     result = StudyResult(
         question=declaration.question,
@@ -70,6 +71,7 @@ def study(
         notes=notes,
         baseline=baseline,
         arms=arms,
+        claims=judged(declaration.claims, by_arm),
         unreadable=dataset.unreadable,
     )
     _write(folder, result, by_arm)

@@ -6,6 +6,7 @@ from scipy import stats
 
 from shipsight.core.errors import Unreadable
 from shipsight.metrics import Interval, Verdict, paired_change, verdict_on
+from shipsight.studies.declaration import Claim, Pick
 from shipsight.studies.runs import Outcome
 
 
@@ -28,6 +29,16 @@ class ArmSummary(BaseModel):
     photos_per_second: float = 0
     megabytes: float = 0
     verdict: Verdict | None = None
+    gigaflops: float = 0
+    loss_deviation: float | None = None  # of the last stage's training loss over the repeats, averaged over its steps
+
+
+class ClaimSummary(BaseModel):
+    arm: str
+    against: str
+    difference: float
+    interval: Interval
+    verdict: Verdict
 
 
 class StudyResult(BaseModel):
@@ -36,6 +47,7 @@ class StudyResult(BaseModel):
     notes: list[str]  # on shared settings that some arms did not get
     baseline: str | None  # the first arm that finished a run
     arms: list[ArmSummary]
+    claims: list[ClaimSummary] = []
     unreadable: list[Unreadable]
 
 
@@ -70,10 +82,43 @@ def summarise(by_arm: dict[str, list[Outcome]]) -> tuple[str | None, list[ArmSum
                 float(np.mean(values)),
                 float(np.std(values, ddof=1)) if done[1:] else None,
             )
-            for key in ("train_seconds", "photos_per_second", "megabytes"):
+            for key in ("train_seconds", "photos_per_second", "megabytes", "gigaflops"):
                 setattr(summary, key, float(np.mean([getattr(run, key) for run in done])))
+            summary.loss_deviation = _loss_deviation(done)
         if baseline and arm != baseline and (difference := paired_difference(finished[baseline], done)):
             summary.difference, (summary.difference_low, summary.difference_high) = difference
             summary.verdict = verdict_on(difference[1])
         summaries.append(summary)
     return baseline, summaries
+
+
+def picked(pick: Pick, by_arm: dict[str, list[Outcome]]) -> list[Outcome]:
+    """A tie goes to the first that is named."""
+    repeats = zip(*(by_arm[name] for name in pick.among), strict=True)
+    best = [max(runs, key=lambda run: (not run.error, run.validation_accuracy or 0)) for runs in repeats]
+    return [run.model_copy(update={"arm": pick.name, "maps": []}) for run in best]
+
+
+def judged(claims: list[Claim], by_arm: dict[str, list[Outcome]]) -> list[ClaimSummary]:
+    """Those whose arms both finished a repeat."""
+    summaries = []
+    for claim in claims:
+        if found := paired_difference(
+            *([run for run in by_arm[arm] if not run.error] for arm in (claim.against, claim.arm))
+        ):
+            summaries.append(
+                ClaimSummary(**dict(claim), difference=found[0], interval=found[1], verdict=verdict_on(found[1]))
+            )
+    return summaries
+
+
+def _loss_deviation(runs: list[Outcome]) -> float | None:
+    if len(runs) < 2 or not all(run.history for run in runs):
+        return None
+    curves = []
+    for run in runs:  # Splits of whole groups differ a little in size, and so in their steps.
+        steps, losses = np.array(
+            [(line.step, line.loss) for line in run.history if line.stage == run.history[-1].stage]
+        ).T
+        curves.append(np.interp(np.linspace(1 / 8, 1, 8), steps / steps[-1], losses))
+    return float(np.std(curves, axis=0, ddof=1).mean())

@@ -37,7 +37,8 @@ class Portrait:
                 room = [(max(0, gap) // 2 + _SLACK,) * 2 for gap in np.subtract(part.shape, self.levels.shape)]
                 whole = np.pad(_smooth(self.levels), room, "edge")
                 scores += [
-                    cv2.matchTemplate(whole, side, cv2.TM_CCOEFF_NORMED).max() for side in (part, cv2.flip(part, 1))
+                    float(cv2.matchTemplate(whole, side, cv2.TM_CCOEFF_NORMED).max())
+                    for side in (part, cv2.flip(part, 1))
                 ]
         return float(max(scores))
 

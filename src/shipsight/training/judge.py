@@ -31,7 +31,8 @@ def fit_judge(
         boxes, scores = finder.find(pixels, 0)
         wrong = scene.false_alarms_among(boxes * np.tile(scene.size, 2)) & is_nameable(model, pixels, boxes)
         return [
-            (scores[at], framed(pixels, boxes, at, model.metadata.framing)) for at in np.flatnonzero(wrong)[:_A_SCENE]
+            (scores[at], framed(pixels, boxes, at, model.metadata.framing))
+            for at in np.flatnonzero(wrong)[:_A_SCENE].tolist()
         ]
 
     def embed(crops: list[Tensor]) -> list[Tensor]:

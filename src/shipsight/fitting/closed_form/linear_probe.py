@@ -45,8 +45,13 @@ def fit_probe(
     labelled = np.flatnonzero([not sample.pseudo_labelled for sample in train])
     teacher_free = torch.zeros(len(samples), classifier.out_features)
     if len(labelled):
-        alone, _ = _fit(features[labelled], [train[at] for at in labelled], replace(job, score_all=True), _label)
-        teacher_free[labelled], teacher_free[trained:] = alone.held_out_logits, alone.logits(features[trained:, 0])
+        alone, _ = _fit(
+            features[labelled.tolist()], [train[at] for at in labelled], replace(job, score_all=True), _label
+        )
+        teacher_free[labelled.tolist()], teacher_free[trained:] = (
+            alone.held_out_logits,
+            alone.logits(features[trained:, 0]),
+        )
     by_teacher = torch.tensor([sample.teacher_trained_on for sample in held_out.samples])
     return replace(
         held_out,

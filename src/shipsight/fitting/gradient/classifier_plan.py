@@ -13,7 +13,7 @@ from shipsight.core.words import count
 from shipsight.data.splits import balanced_sample, hold_out
 from shipsight.fitting.gradient.checkpoint import Measurement
 from shipsight.fitting.gradient.loader import Pictures, StageLoader
-from shipsight.fitting.gradient.plan import FIXED_VIEWS, SAMPLING, Feed, Plan, diverged
+from shipsight.fitting.gradient.plan import SAMPLING, Feed, Plan, diverged
 from shipsight.fitting.gradient.sampling import BalancedSampler, PairSampler
 from shipsight.fitting.gradient.stages import Inputs, Stage
 from shipsight.fitting.held_out import MEMORY_SIZE, HeldOutOutputs
@@ -34,6 +34,7 @@ class ClassifierPlan(Plan):
     def __init__(self, network: Classifier, config: GradientConfig, job: Job, stages: Sequence[Stage]) -> None:
         super().__init__(network, config, job, stages, config.accumulate)
         self.schedule, self.weight_decay = config.schedule, config.weight_decay
+        self.decoupled_decay = not config.preset  # The papers' Adam adds the decay to the gradient.
         self.precision = (
             fastest_precision(job.device) if config.precision == "auto" else getattr(torch, config.precision)
         )
@@ -57,7 +58,9 @@ class ClassifierPlan(Plan):
         stage, sampler = self.stages[index], self.sampler(index)
         self._loader = loader = self.loader(stage)
         if step < self.steps(index):
-            loader.fix_views(len(self.train), len(self.labels), (self.job.seed, index, FIXED_VIEWS), self.job.progress)
+            # Later stages' frozen layers have been trained by this run, and a GPU computes faster than a disk reads.
+            shared = not index and self.job.device.type == "cpu"
+            loader.fix_views(len(self.train), self.job.weights.digest if shared else None, self.job.progress)
         if stage.initialise and not step:
             self._initialise(stage)
 

@@ -1,11 +1,15 @@
 """Serves a stage its inputs: pictures decoded once, or frozen features computed once."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+from safetensors.torch import save
 from torch import Tensor
 
+from shipsight.core.cache import FeatureCache
+from shipsight.core.code import code_digest
 from shipsight.core.parallel import map_ahead
 from shipsight.core.progress import Progress
 from shipsight.fitting.augment import Augmentation, augment
@@ -23,13 +27,13 @@ MEMORY_BYTES = 4_000_000_000
 
 class Pictures:
     def __init__(self, samples: Sequence[Sample], network: Classifier, progress: Progress) -> None:
-        self._samples, self._network = samples, network
+        self.samples, self._network = samples, network
         held = samples[: MEMORY_BYTES // (3 * network.size[0] * network.size[1])]
         decoded = TorchBatcher(CPU).each(held, self._decode)
         self._held = list(progress.track(decoded, "Decoding photos", len(held)))
 
     def __getitem__(self, positions: np.ndarray) -> Tensor:
-        missing = [self._samples[at] for at in positions if at >= len(self._held)]
+        missing = [self.samples[at] for at in positions if at >= len(self._held)]
         fresh = iter(list(map_ahead(self._decode, missing)))
         return torch.stack([self._held[at] if at < len(self._held) else next(fresh) for at in positions])
 
@@ -50,25 +54,58 @@ class StageLoader:
         self._views: list[list[Inputs]] = []
 
     def views_that_fit(self, photos: int) -> int:
+        """All that were asked for, or none. Fewer would quietly weaken the augmentation."""
         if self._stage.encode is None or not self._config.views:
             return 0
+        views = 1 if self._augmentation == "none" else self._config.views
         each = sum(2 * part.numel() for part in self.plain(np.array([0])))
-        return min(1 if self._augmentation == "none" else self._config.views, MEMORY_BYTES // (each * photos))
+        return views if views * each * photos <= MEMORY_BYTES else 0
 
-    def fix_views(self, trained: int, photos: int, seed: tuple[int, ...], progress: Progress) -> None:
-        """The first view of every photo is the plain one."""
-        views, size = self.views_that_fit(photos), self._config.batch_size
+    def fix_views(self, trained: int, weights: str | None, progress: Progress) -> None:
+        """The first view of every photo is the plain one.
+
+        A view depends on its photo alone, and not on the seed or the split. So with the digest of the first `weights`,
+        runs that have the same frozen layers share their features through the cache.
+        """
+        photos, size = len(self._pictures.samples), self._config.batch_size
+        if not (views := self.views_that_fit(photos)):
+            return
+        cache = None if weights is None else FeatureCache(self._recipe(weights))
         chunks = [
             (view, np.arange(start, min(start + size, end)))
-            for view, end in enumerate([photos, *[trained] * (views - 1)][:views])
+            for view, end in enumerate([photos, *[trained] * (views - 1)])
             for start in range(0, end, size)
         ]
+        if cache:
+            cache.keep([key for chunk in chunks for key in self._keys(*chunk)])
         fixed: list[list[Inputs]] = [[] for _ in range(views)]
         for view, positions in progress.track(chunks, "Computing frozen features", len(chunks)):
-            random = np.random.default_rng([*seed, view, positions[0]])
-            parts = self.augmented(positions, random) if view else self.plain(positions)
-            fixed[view] += zip(*(part.half().cpu() for part in parts), strict=True)
+            fixed[view] += self._fixed(view, positions, cache)
         self._views = fixed
+
+    def _fixed(self, view: int, positions: np.ndarray, cache: FeatureCache | None) -> list[Inputs]:
+        keys = self._keys(view, positions)
+        stored = [cache and cache.get(key) for key in keys]
+        rows = [tuple(map(torch.from_numpy, known.values())) if known else () for known in stored]
+        if missing := [at for at, row in enumerate(rows) if not row]:
+            pictures, kind = self._pictures[positions[missing]].to(self._device), self._augmentation if view else "none"
+            seeds = [np.random.default_rng(list(keys[at].encode())) for at in missing]
+            views = torch.cat([augment(one[None], kind, seed) for one, seed in zip(pictures, seeds, strict=True)])
+            for at, *parts in zip(missing, *(part.half().cpu() for part in self._encoded(views)), strict=True):
+                rows[at] = tuple(parts)
+                if cache:
+                    cache.put(keys[at], {f"part{number}": part.numpy() for number, part in enumerate(parts)})
+        return rows
+
+    def _keys(self, view: int, positions: np.ndarray) -> list[str]:
+        return [f"{self._pictures.samples[at].digest} {view}" for at in positions]
+
+    def _recipe(self, weights: str) -> str:
+        learning = {item.data_ptr() for module in self._stage.learning for item in module.state_dict().values()}
+        state = self._network.state_dict()
+        frozen = save({key: item.contiguous() for key, item in state.items() if item.data_ptr() not in learning})
+        how = self._stage.name, self._network.size, self._augmentation, self._precision
+        return repr((code_digest(), weights, hashlib.sha256(frozen).hexdigest(), how))
 
     def plain(self, positions: np.ndarray) -> Inputs:
         if self._views:
@@ -83,7 +120,7 @@ class StageLoader:
 
     def _stored(self, positions: np.ndarray, views: np.ndarray) -> Inputs:
         rows = [self._views[view % len(self._views)][at] for at, view in zip(positions, views, strict=True)]
-        parts = [torch.stack([item.to(self._device).float() for item in part]) for part in zip(*rows, strict=True)]
+        parts = [torch.stack(part).to(self._device).float() for part in zip(*rows, strict=True)]
         return tuple(part.contiguous(memory_format=torch.channels_last) if part.ndim == 4 else part for part in parts)
 
     def _encoded(self, pixels: Tensor) -> Inputs:

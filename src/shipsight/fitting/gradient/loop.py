@@ -53,7 +53,7 @@ class Trainer:
         stage, position, accelerator = self.plan.stages[index], self.state.position, self.plan.accelerator
         steps, feed = self.plan.steps(index), self.plan.begin(index, position.step)
         objective = accelerator.prepare(_Objective(stage))
-        optimizer = make_optimizer(stage, objective.parameters(), self.plan.weight_decay)
+        optimizer = make_optimizer(stage, objective.parameters(), self.plan.weight_decay, self.plan.decoupled_decay)
         restore_optimizer(optimizer, self.state.optimizer)
         measure_every = max(1, min(steps // _MEASUREMENTS_PER_STAGE, _MOST_STEPS_UNMEASURED))
         saved = time.monotonic()

@@ -1,11 +1,12 @@
 """Optimisers, their schedule, and their state as plain tensors."""
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.optim import SGD, AdamW, Optimizer
+from torch.optim import SGD, Adam, AdamW, Optimizer
 
 from shipsight.fitting.gradient.muon import Muon
 from shipsight.fitting.gradient.stages import Stage
@@ -13,18 +14,15 @@ from shipsight.fitting.gradient.stages import Stage
 Schedule = Literal["stepped", "constant", "trapezoid"]
 
 
-def make_optimizer(stage: Stage, parameters: Iterable[nn.Parameter], weight_decay: float) -> Optimizer:
-    groups: list[dict[str, Any]] = [{"params": list(parameters), "share": 1}]
-    if stage.slower:
-        module, share = stage.slower
-        slow = set(module.parameters())
-        groups[0]["params"] = [item for item in groups[0]["params"] if item not in slow]
-        groups.append({"params": list(module.parameters()), "share": share})
+def make_optimizer(stage: Stage, parameters: Iterable[nn.Parameter], weight_decay: float, decoupled: bool) -> Optimizer:
+    shares = {item: share for module, share in stage.rates for item in module.parameters()}
+    # The parameters keep their order, by which a checkpoint numbers them.
+    runs = groupby(parameters, lambda item: shares.get(item, 1))
+    groups: list[dict[str, Any]] = [{"params": list(run), "share": share} for share, run in runs]
     if stage.optimizer == "sgd":
         return SGD(groups, stage.learning_rate, momentum=0.9, weight_decay=weight_decay, fused=True)
-    return (Muon if stage.optimizer == "muon" else AdamW)(
-        groups, stage.learning_rate, weight_decay=weight_decay, fused=True
-    )
+    kind = Muon if stage.optimizer == "muon" else AdamW if decoupled else Adam
+    return kind(groups, stage.learning_rate, weight_decay=weight_decay, fused=True)
 
 
 def set_rate(optimizer: Optimizer, rate: float) -> None:

@@ -19,7 +19,7 @@ from shipsight.fitting.settings import Config
 from shipsight.nn.precision import mixed_precision
 
 # Separate streams of random numbers within a stage.
-SAMPLING, AUGMENTING, FIXED_VIEWS = range(3)
+SAMPLING, AUGMENTING = range(2)
 
 # A batch's inputs and labels, from its number and its own random numbers.
 Feed = Callable[[int, np.random.Generator], tuple[Inputs, Tensor]]
@@ -28,6 +28,7 @@ Feed = Callable[[int, np.random.Generator], tuple[Inputs, Tensor]]
 class Plan(ABC):
     schedule: Schedule
     weight_decay: float
+    decoupled_decay = True
     precision = torch.float32
 
     def __init__(self, network: nn.Module, config: Config, job: Job, stages: Sequence[Stage], batches: int = 1) -> None:

@@ -33,8 +33,8 @@ class Stage:
     # What else the loss needs to know of a sample. It comes last in the inputs.
     annotate: Callable[[Sample], Tensor] | None = None
     augmented: bool = True
-    # Parts of `learning` that get only a share of the rate, as a pretrained backbone does under a new head.
-    slower: tuple[nn.Module, float] | None = None
+    # Parts of `learning` with a factor on the rate: less for a pretrained backbone, or more for a new classifier.
+    rates: Sequence[tuple[nn.Module, float]] = ()
 
 
 def own_stage(
@@ -73,7 +73,7 @@ def tuning_stage(network: Classifier, config: GradientConfig, learning: Sequence
         learning_rate=config.learning_rate,
         epochs=config.epochs,
         steps=config.steps,
-        pairs=config.loss == "n-pair",
+        pairs=config.pairs or config.loss == "n-pair",
     )
 
 
@@ -89,6 +89,18 @@ def classifier_stage(
         learning_rate=learning_rate,
         epochs=epochs,
         steps=steps,
-        pairs=config.loss == "n-pair",
+        pairs=config.pairs or config.loss == "n-pair",
         encode=lambda batch: (network.body(batch).vector,),
     )
+
+
+def with_quicker_classifiers(stages: Sequence[Stage], classes: int, factor: float) -> list[Stage]:
+    """A new classifier that learns beside pretrained layers gets a higher rate, or they would fit its randomness."""
+    done, started = [], set[nn.Module]()
+    for stage in stages:
+        layers = [layer for part in stage.learning for layer in part.modules() if list(layer.parameters(False))]
+        new = [layer for layer in layers if getattr(layer, "out_features", 0) == classes and layer not in started]
+        beside_others = any(isinstance(layer, nn.Conv2d | nn.LayerNorm) for layer in layers)
+        done.append(replace(stage, rates=[(layer, factor) for layer in new]) if beside_others else stage)
+        started.update(layers)
+    return done

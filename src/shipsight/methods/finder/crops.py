@@ -86,8 +86,8 @@ class CropSampler:
         elif chance > 1 - _AS_SEARCHED and size * finest < 24:
             scales = finest * _between(0.8, 1.3, random)
         else:
-            largest = min(0.7 * self._crop / size, 0.95 * self._crop / extent.max(), 6)
-            scales = _between(min(_USUAL_SIZE / size, largest / 2, 0.8 * finest), largest, random)
+            largest = float(min(0.7 * self._crop / size, 0.95 * self._crop / extent.max(), 6))
+            scales = _between(np.min([_USUAL_SIZE / size, largest / 2, 0.8 * finest]), largest, random)
         scales = scales * math.exp(random.normal(0, _STRETCH)) ** np.array([1, -1])
         room = 0.4 * np.maximum(self._crop - extent * scales, 16)
         return Window(centres_of(box) - (self._crop / 2 + room * random.uniform(-1, 1, 2)) / scales, scales)

@@ -50,7 +50,7 @@ class _FinderPlan(Plan):
             optimizer="muon",
             learning_rate=config.learning_rate,
             steps=config.steps,
-            slower=(detector.stages, config.backbone_share or 0),
+            rates=[(detector.stages, config.backbone_share or 0)],
         )
         super().__init__(_Learner(finder), config, job, [stage])
         self._scenes, self._finder = scenes, finder

@@ -88,7 +88,7 @@ class PretrainConfig(InceptionConfig):
     EFFORT: ClassVar[float] = 1
 
     classifier_epochs: float = Field(0, ge=0)
-    imitation_epochs: float = Field(5, gt=0)
+    imitation_epochs: float = Field(5, ge=0)  # 0 starts the modules at random
 
 
 def _body(pooling: Callable[..., Body], config: BcnnConfig, backbone: Any, classes: int, weights: Weights) -> Body:
@@ -108,7 +108,12 @@ def _stages(network: Classifier, config: BcnnConfig, job: Job) -> list[Stage]:
         classifier_stage(network, config, config.classifier_learning_rate, config.classifier_epochs),
         tuning_stage(network, config, [network.body]),
     ]
-    if isinstance(config, InceptionConfig) and config.pretrained and not config.inception_weights:
+    if (
+        isinstance(config, InceptionConfig)
+        and config.pretrained
+        and config.imitation_epochs
+        and not config.inception_weights
+    ):
         teacher = build_backbone(config.backbone)
         job.weights.fill_backbone(teacher)
         student: Any = network.body.get_submodule("branches.inception")

@@ -11,7 +11,7 @@ from shipsight.core.errors import ShipsightError
 from shipsight.fitting.gradient.stages import Stage, classifier_stage, tuning_stage
 from shipsight.fitting.job import Job
 from shipsight.fitting.pretrained import Weights
-from shipsight.fitting.settings import GradientConfig
+from shipsight.fitting.settings import GradientConfig, published
 from shipsight.methods.gradient import gradient_method
 from shipsight.nn.encoders.gated_resnet import GatedResNet
 from shipsight.nn.gates import ChannelGate, SpatialGate
@@ -22,6 +22,7 @@ _BLOCKS = 5
 
 
 class AttentionConfig(GradientConfig):
+    PAPER: ClassVar[dict[str, Any]] = published("resnet50.tv_in1k")
     BACKBONES: ClassVar[str] = "^(wide_|se)?resne"
 
     backbone: str = "resnet50.a1_in1k"

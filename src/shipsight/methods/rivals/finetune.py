@@ -1,6 +1,6 @@
 """The control: any timm backbone, plainly tuned."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from timm.models import ResNet
@@ -9,13 +9,15 @@ from torch import Tensor
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.fitting.gradient.stages import tuning_stage
 from shipsight.fitting.pretrained import Weights
-from shipsight.fitting.settings import AnyBackboneConfig
+from shipsight.fitting.settings import AnyBackboneConfig, published
 from shipsight.methods.gradient import gradient_method
 from shipsight.nn.encoders.body import Body, Features
 
 
 class FinetuneConfig(AnyBackboneConfig):
     """The shared settings, and no more. A checkpoint is named after its method's own class."""
+
+    PAPER: ClassVar[dict[str, Any]] = published("resnet50.tv_in1k")
 
 
 class Plain(Body):

@@ -25,7 +25,7 @@ _CHANNEL_GROUPS, _FUSED_LENGTH = 16, 10
 
 
 class RaCnnConfig(OwnLossConfig):
-    PAPER: ClassVar[dict[str, Any]] = published("vgg19.tv_in1k") | {"view_scale": 0.5}
+    PAPER: ClassVar[dict[str, Any]] = published("vgg19.tv_in1k")
 
     view_scale: float = Field(1, ge=0.25, le=1)  # of the zoomed views, beside `size`
 

@@ -23,7 +23,7 @@ _EVEN_SHARE = 0.4  # of the samples, spread evenly so that no part of the pictur
 
 
 class TasnConfig(OwnLossConfig):
-    PAPER: ClassVar[dict[str, Any]] = published("resnet50.tv_in1k") | {"size": 512, "view_scale": 224 / 512}
+    PAPER: ClassVar[dict[str, Any]] = published("resnet50.tv_in1k")
 
     view_scale: float = Field(1, ge=0.25, le=1)  # of the resampled views, beside `size`
 

@@ -33,7 +33,7 @@ class GatedResNet(Body):
         self.base = nn.Sequential(*blocks[:frozen])
         self.streams = nn.ModuleList(map(stream, gatings if frozen < len(blocks) else gatings[:1]))
         self.width = resnet.num_features * len(self.streams)
-        self.middle_width = channels[-2]
+        self.middle_width, self._contour_width = channels[-2], channels[1]
 
     def forward(self, batch: Tensor) -> Features:
         shared, ends, attention, by_width = batch, [], {}, {}
@@ -55,5 +55,8 @@ class GatedResNet(Body):
                 else:
                     attention[f"Spatial attention, {where}"] = weights[:, 0]
             ends.append(maps)
+        # The first paper shows the shallowest residual block's response beside its attention.
+        if self._contour_width in by_width and not self.streams.training:
+            attention = {"Contours": by_width[self._contour_width].detach().mean(1)} | attention
         vector = torch.cat([maps.mean((2, 3)) for maps in ends], dim=1)
         return Features(vector, vector, tuple(ends), attention, middle=by_width[self.middle_width])
