@@ -1,6 +1,7 @@
 import csv
 import itertools
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -170,8 +171,8 @@ def rows_of(table):
 
 
 @contextmanager
-def serving(*arguments, port=0, **environment):
-    command = without_torch("serve", *arguments, "--port", port)
+def serving(*arguments, port=0, allowed=(), **environment):
+    command = without_torch("serve", *arguments, "--port", port, allowed=allowed)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         try:
             address = process.stdout.readline().split()[-1]
@@ -181,9 +182,10 @@ def serving(*arguments, port=0, **environment):
             process.kill()
 
 
-def without_torch(*arguments):
+def without_torch(*arguments, allowed=()):
     """Runs the command where only what a small device has can be imported."""
     blocked = ["torch", "torchvision", "timm", "transformers", "onnx", "safetensors", "huggingface_hub", "accelerate"]
+    blocked = [name for name in blocked if name not in allowed]
     script = (
         "import sys\n"
         "class Absent:\n"
@@ -193,3 +195,12 @@ def without_torch(*arguments):
         "from shipsight.cli import main; main()"
     )
     return [sys.executable, "-c", script, *map(str, arguments)]
+
+
+def two_processes(*arguments):
+    """The command under torchrun."""
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    return [sys.executable, *torchrun, "-m", "shipsight", *map(str, arguments), "--device", "cpu"]

@@ -1,13 +1,12 @@
 import json
 import signal
-import socket
 import subprocess
 import sys
 
 import pytest
 import timm
 import torch
-from helpers import KINDS, as_flags, quick_settings
+from helpers import KINDS, as_flags, quick_settings, two_processes
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -170,16 +169,8 @@ def test_two_processes_match_one_that_accumulates(drawings, tmp_path):
     # SGD in float32, so that only the order of summation differs. Seven validation photos don't divide evenly.
     settings = SMALL | {"steps": 3, "accumulate": 2, "optimizer": "sgd", "precision": "float32", "frozen_blocks": 4}
     data = [drawings, draw_set(tmp_path / "more", 4, ("rock",))]
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = ["-m", "shipsight", "train", *data, "--out", tmp_path / "two", "--method", "multi-attention", "--json"]
-    done = subprocess.run(
-        [sys.executable, *torchrun, *command, "--device", "cpu", *as_flags(settings)],
-        stdout=subprocess.PIPE,
-        check=True,
-    )
+    command = ["train", *data, "--out", tmp_path / "two", "--method", "multi-attention", "--json", *as_flags(settings)]
+    done = subprocess.run(two_processes(*command), stdout=subprocess.PIPE, check=True)
     train(data, tmp_path / "one", **settings)
 
     two, one = log_of(tmp_path / "two"), log_of(tmp_path / "one")

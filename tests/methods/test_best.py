@@ -78,3 +78,17 @@ def test_best_trusts_names_only_where_they_help_and_stays_honest(run, tmp_path):
 )
 def test_refusals(run, tmp_path, arguments, cause):
     assert run("train", "--out", tmp_path / "m", *arguments).refused(cause)
+
+
+def test_best_learns_more_classes_and_from_unlabelled_photos(tmp_path):
+    def photos(kinds, seeds):
+        return [draw(kind, seed) for kind in kinds for seed in seeds], [kind for kind in kinds for _ in seeds]
+
+    images, labels = photos(NAMED[:2], range(3))
+    first = shipsight.train(images, labels=labels, quality="best", settings=QUICK)
+    for number, image in enumerate(photos(NAMED, range(10, 14))[0]):
+        put(tmp_path / f"{number}.png", image)
+    images, labels = photos(NAMED[2:], range(3))
+    model = shipsight.train(images, labels=labels, from_model=first, unlabelled=tmp_path)
+    assert "of 12 unlabelled photos" in " ".join(model.report.notes)
+    assert [item.label for item in model.predict(photos(NAMED, [30])[0])] == list(NAMED)

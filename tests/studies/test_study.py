@@ -7,10 +7,10 @@ from scipy.stats import ttest_rel
 
 import shipsight
 from shipsight.studies import runs
-from shipsight.studies.declaration import BUILT_IN, Arm, read_declaration
+from shipsight.studies.declaration import BUILT_IN, Arm, Pick, read_declaration
 from shipsight.studies.lettering import fonts_for, numbered
 from shipsight.studies.protocol import random_split
-from shipsight.studies.summary import paired_difference
+from shipsight.studies.summary import paired_difference, picked
 
 OWN = """
 question = "Is <b>tuning</b> worth it?"
@@ -141,3 +141,52 @@ def test_refusals(drawings, tmp_path, name, options, cause):
     with pytest.raises(shipsight.ShipsightError, match=cause):
         shipsight.study(name, drawings / "train", tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_pick_goes_by_validation_photos_alone():
+    def arm(*accuracies):
+        return [
+            runs.Outcome(arm="a", repeat=at, method="m", tested=[], validation_accuracy=val, macro_accuracy=test)
+            for at, (val, test) in enumerate(accuracies)
+        ]
+
+    by_arm = {"low": arm((0.9, 0.1), (0.5, 0.8)), "high": arm((0.8, 0.7), (0.6, 0.2))}
+    assert [run.macro_accuracy for run in picked(Pick(name="best", among=["low", "high"]), by_arm)] == [0.1, 0.2]
+
+
+def test_claims_costs_and_contours_are_reported_and_changed_code_makes_new_runs(
+    run, drawings, tmp_path, monkeypatch, browser
+):
+    own = """
+    question = "?"
+    arms = [{ name = "one", method = "ca-res" }, { name = "two", method = "multi-attention" }]
+    picks = [{ name = "better", among = ["one", "two"] }]
+    claims = [{ arm = "one", against = "two" }]
+    """
+    command = [
+        "study",
+        write(tmp_path / "own.toml", own),
+        drawings,
+        "--out",
+        tmp_path / "out",
+        *TINY[:4],
+        "--epochs",
+        1,
+    ]
+    result = run(*command, "--repeats", 2, "--json").json
+    (one, two, _), (claim,) = result["arms"], result["claims"]
+    assert claim["difference"] == pytest.approx(one["mean"] - two["mean"])
+    # ResNet-18 takes 3.63 GFLOP at 224², and its last two blocks are 45% of that.
+    assert (one["gigaflops"], two["gigaflops"] / one["gigaflops"]) == pytest.approx(
+        (3.63 * (64 / 224) ** 2, 1.45), rel=0.03
+    )
+    assert one["loss_deviation"] > 0
+    browser.open(tmp_path / "out/index.html")
+    assert claim["verdict"] in browser.text("#claims")
+    assert "Contours" in browser.text()
+
+    assert "repeat 1" not in run(*command, "--repeats", 1).err
+    monkeypatch.setattr(runs, "code_digest", lambda: "changed")
+    assert run(*command, "--repeats", 1).err.count("repeat 1") == 2
+    write(tmp_path / "own.toml", own.replace('against = "two"', 'against = "too"'))
+    assert run(*command).refused("'too', which is no arm")
