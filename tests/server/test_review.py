@@ -1,6 +1,6 @@
 import shutil
 
-import httpx
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 from helpers import put, rows_of, serving, until, write
@@ -54,8 +54,8 @@ def test_labels_are_confirmed_from_the_keyboard_and_saved_at_once(onnx_path, bro
         third = press(browser, "FRIG", Keys.ENTER)
         assert labels(crops) == {"3.png": "'=yacht", third: "frigate"}
     with serving(onnx_path, "--review", crops) as address:
-        assert httpx.get(address + "review", trust_env=False).json()["remaining"] == 2
-        assert httpx.get(address + "review/0/photo", trust_env=False).status_code == 404
+        assert httpx2.get(address + "review", trust_env=False).json()["remaining"] == 2
+        assert httpx2.get(address + "review/0/photo", trust_env=False).status_code == 404
 
 
 def test_what_is_typed_is_what_is_saved(onnx_path, browser, crops):
@@ -104,8 +104,8 @@ def test_a_second_tab_is_told_and_replaces_nothing(onnx_path, browser, crops):
     with serving(onnx_path, "--review", crops) as address:
         browser.open(address)
         name = shown(browser)
-        first = httpx.get(address + "review", trust_env=False).json()["waiting"][0]
-        httpx.put(f"{address}review/{first['id']}", json={"label": "yacht"}, trust_env=False)
+        first = httpx2.get(address + "review", trust_env=False).json()["waiting"][0]
+        httpx2.put(f"{address}review/{first['id']}", json={"label": "yacht"}, trust_env=False)
         press(browser, "dinghy", Keys.ENTER)
         assert "was labelled 'yacht' somewhere else" in browser.text("#trouble")
         assert shown(browser) != name

@@ -2,7 +2,7 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 from helpers import put, serving, until, write
@@ -85,7 +85,7 @@ def test_overload_is_turned_away_while_the_work_goes_on(model, monkeypatch):
 def test_the_page_names_dropped_photos(onnx_path, browser, tmp_path):
     photos = put(tmp_path / "<i>a.png", draw("tug", 50)), write(tmp_path / "bad.jpg", "<html>")
     with serving(onnx_path, SHIPSIGHT_TOKEN=TOKEN) as address:
-        assert httpx.post(address + "predict", files=TUG, trust_env=False).status_code == 401
+        assert httpx2.post(address + "predict", files=TUG, trust_env=False).status_code == 401
         browser.open(address)
         (field,) = browser.all("#token")
         until(field.is_displayed)
