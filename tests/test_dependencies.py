@@ -24,9 +24,11 @@ NOT_ON_A_DEVICE = {
     "shipsight.detection.convert",
     "shipsight.evaluation.detection",
     "shipsight.export.export",
+    "shipsight.export.quick_copy",
     "shipsight.labelling.untaught",
     "shipsight.model.calibrated_network",
     "shipsight.model.model_file",
+    "shipsight.runtime.processes",
     "shipsight.nn.networks.finder",
     "pillow_heif",
 }

@@ -17,7 +17,7 @@ def test_occlusion_finds_the_only_place_that_matters(model):
 
         def run(self, pictures):
             reds = [(item[..., 0] > 200).mean() for item in pictures]
-            return [{"probabilities": np.array([0.01 + red, 0.01]), "unknown_score": 0} for red in reds]
+            return [{"probabilities": np.array([0.01 + red, 0.01, 0.01]), "unknown_score": 0} for red in reds]
 
     pixels = np.zeros((120, 140, 3), np.uint8)
     pixels[22:38, 102:118, 0] = 255
@@ -43,7 +43,7 @@ def test_the_page_shows_maps_and_the_nearest_training_photos(run, model_path, dr
     )
     assert done.status == 1
     browser.open(tmp_path / "why/index.html")
-    assert browser.pictures() == 2 + 2 + 4
+    assert browser.pictures() == 2 + 1 + 4  # A glance is enough for it, so there is one map of attention.
     assert browser.text(".similar figcaption") == f"tug, cosine 1.00 · {drawings / 'train/tug/4.jpg'}"
     assert all(phrase in browser.text() for phrase in ("<b>x.jpg", "Evidence for tug", "empty file"))
     assert browser.fits()

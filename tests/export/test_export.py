@@ -28,7 +28,7 @@ def test_one_file_gives_the_originals_answers_on_any_shape(small_path, onnx_path
         [*KINDS, "rock", None], [(320, 200), (150, 300), (380, 100), (300, 200), (8, 8)], strict=True
     ):
         image = draw(kind, 70, size)
-        probabilities, unknown, score, box, reason = session.run(None, {"image": np.asarray(image)})
+        probabilities, unknown, score, box, reason, _ = session.run(None, {"image": np.asarray(image)})
         (expected,) = original.predict(image)
         assert (classes[probabilities.argmax()], unknown) == (expected.label, expected.unknown)
         assert (probabilities.max(), score) == pytest.approx((expected.confidence, expected.unknown_score), abs=0.02)
@@ -61,7 +61,8 @@ def test_int8_is_smaller_recalibrated_and_measured(run, model_path, drawings, tm
     assert (report["agreement"], report["macro_accuracy"], report["photos"]) == (1, 1, 12)
     assert report["megabytes"] < 0.75 * model_path.stat().st_size / 1e6
     graph = onnx.load(tmp_path / "m.onnx").graph
-    assert sum(node.op_type == "MatMulInteger" for node in graph.node) >= 90
+    nodes = [*graph.node, *(inner for node in graph.node for arm in node.attribute for inner in arm.g.node)]
+    assert sum(node.op_type == "MatMulInteger" for node in nodes) >= 90
     assert onnx.numpy_helper.to_array(next(item for item in graph.initializer if item.name == "drift")) != 0
     assert shipsight.load(tmp_path / "m.onnx").evaluate(drawings).macro_accuracy == 1
 

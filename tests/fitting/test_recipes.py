@@ -75,7 +75,7 @@ def test_the_n_pair_loss_waits_rises_and_can_ignore_length():
     shares = [Pairing(2, 3).loss(embeddings, step) / Pairing().loss(embeddings, 0) for step in range(7)]
     assert shares == pytest.approx([0, 0, 0.25, 0.5, 0.75, 1, 1])
     normalised = Pairing(temperature=0.1)
-    assert normalised.loss(embeddings, 0) == pytest.approx(normalised.loss(9 * embeddings, 0), rel=1e-4)
+    torch.testing.assert_close(normalised.loss(embeddings, 0), normalised.loss(9 * embeddings, 0))
 
 
 def test_views_that_do_not_all_fit_are_made_afresh_and_stay_augmented(drawings, monkeypatch):

@@ -1,10 +1,11 @@
 import json
 
 import pytest
-from helpers import COLOURS, as_flags, peak_is_on, planted, planted_set, quick_settings
+from helpers import COLOURS, KINDS, as_flags, peak_is_on, planted, planted_set, quick_settings
 from PIL import Image
 
 import shipsight
+from shipsight.data.drawings import draw_set
 from shipsight.methods import METHODS, method_named
 
 
@@ -64,9 +65,9 @@ def test_each_loss_trains_a_head_that_reloads_to_the_same_answers(drawings, tmp_
     assert shipsight.load(tmp_path / "m").predict(drawings / "test") == model.predict(drawings / "test")
 
 
-def test_finetune_takes_a_transformer_at_a_size_that_follows_the_photos(drawings, tmp_path):
+def test_finetune_takes_a_transformer_at_a_size_that_follows_the_photos(tmp_path):
     settings = {"backbone": "vit_small_patch14_dinov2.lvd142m", "steps": 1, "batch_size": 2}
-    shipsight.train(drawings, tmp_path / "m", method="finetune", settings=settings)
+    shipsight.train(draw_set(tmp_path / "few", 2, KINDS), tmp_path / "m", method="finetune", settings=settings)
     stored = shipsight.load(tmp_path / "m").metadata.settings
     assert (stored["size"], stored["learning_rate"]) == ([280, 182], pytest.approx(5e-5))
 

@@ -198,7 +198,7 @@ def test_the_position_prior_decides_between_equal_parts():
 def test_part_rcnn_says_what_annotations_it_has(run, drawings, tmp_path):
     with pytest.raises(shipsight.ShipsightError, match="neither boxes nor parts"):
         shipsight.train(drawings, method="part-rcnn", settings=quick_settings("part-rcnn"))
-    lines = [f"{path},{path.parent.name},60,60,260,190" for path in drawings.glob("train/*/*.jpg")]
+    lines = [f"{path},{path.parent.name},60,60,260,190" for path in drawings.glob("train/*/[01].jpg")]
     (tmp_path / "t.csv").write_text("\n".join(["path,label,xmin,ymin,xmax,ymax", *lines]))
     flags = ["--method", "part-rcnn", "--backbone", "resnet18.a1_in1k", "--size", 64, "--epochs", 1]
     assert "object-only" in run("train", tmp_path / "t.csv", "--out", tmp_path / "m", *flags).err

@@ -111,7 +111,7 @@ def test_a_model_of_version_2_converts_to_the_same_file(tmp_path, kind, parts):
 
 def test_an_export_without_reasons_still_tells_a_blank_picture(onnx_path, tmp_path):
     graph = onnx.load(onnx_path)
-    assert graph.graph.output.pop().name == "reason"
+    assert [graph.graph.output.pop().name for _ in range(2)] == ["embedding", "reason"]
     onnx.save(graph, tmp_path / "old.onnx")
     old, new = (shipsight.load(path).predict([PHOTOS[0], PHOTOS[3]]) for path in (tmp_path / "old.onnx", onnx_path))
     assert old == new
