@@ -25,6 +25,8 @@ def memoise_encoders():
 
     def remembering(encode):
         def forward(encoder, pictures, boxes, *others, **options):
+            if torch.compiler.is_exporting() or not hasattr(encoder.vit.blocks[0], "mlp"):  # a quick copy is being made
+                return encode(encoder, pictures, boxes, *others, **options)
             contents = tuple(hashlib.sha1(part.contiguous().numpy()).digest() for part in (*pictures, boxes))
             key = encode, pictures[0].shape, contents, others, tuple(options.items())
             if key not in known:
