@@ -4,8 +4,6 @@ import onnxruntime
 import pytest
 import torch
 from helpers import KINDS, QUICK, blotches
-from hypothesis import given
-from hypothesis import strategies as st
 
 import shipsight
 from shipsight.data.drawings import draw, draw_set
@@ -64,13 +62,18 @@ def test_too_few_photos_to_set_a_bar_always_zoom_until_more_are_added(drawings, 
     assert shipsight.train(drawings, from_model=few).metadata.calibration.early_exit.share > 0.5
 
 
-@given(st.integers(0, 999), st.integers(30, 900))
-def test_the_bar_is_the_lowest_that_changes_few_enough_labels(seed, photos):
-    random = np.random.default_rng(seed)
-    margins = random.random(photos)
-    changed = random.random(photos) < 0.3 * (1 - margins) ** 3
-    allowed = [bar for bar in margins if changed[margins > bar].sum() <= MOST_CHANGED * photos]
-    assert least_margin(margins, changed) == min(allowed)
+@pytest.mark.parametrize("photos", [40, 600])
+def test_the_bar_holds_on_new_photos_even_when_few_set_it(photos):
+    random, changed, stopped = np.random.default_rng(0), [], []
+    for _ in range(200):
+        margins = random.uniform(0, 0.6, photos + 2000)
+        leads = margins + random.normal(0, 0.08, len(margins))
+        bar = least_margin(margins[:photos], leads[:photos])
+        assert (leads[:photos][margins[:photos] > bar] < 0).sum() <= MOST_CHANGED * photos
+        changed.append(((margins > bar) & (leads < 0))[photos:].mean())
+        stopped.append((margins > bar)[photos:].mean())
+    assert np.mean(changed) < 2 * MOST_CHANGED
+    assert np.mean(stopped) > 0.65
 
 
 @pytest.mark.parametrize("aspect", [0.01, 0.6, 1, 3.3, 80])

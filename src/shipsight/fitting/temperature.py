@@ -21,7 +21,11 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray, balanced: bool = Tru
     error = 1 / (photos + 2)
     targets = np.full(scores.shape, error / (classes - 1))
     targets[np.arange(photos), labels] = 1 - error
-    targets *= (balancing_weights(labels)[:, None] if balanced else 1) / photos
+    return matching_temperature(scores, targets * (balancing_weights(labels)[:, None] if balanced else 1) / photos)
+
+
+def matching_temperature(scores: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    """The same for any weighted probabilities, such as another classifier's."""
     unit = float(np.ptp(scores, axis=1).mean()) + 1e-9
 
     def loss(log_temperature: float) -> float:

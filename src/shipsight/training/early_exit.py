@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from scipy.special import ndtr
 from torch import nn
 
 from shipsight.data.splits import balanced_sample
 from shipsight.fitting.closed_form.ridge import fit_ridge
 from shipsight.fitting.held_out import HeldOutOutputs
 from shipsight.fitting.job import bursts_of, groups_of, labels_of
-from shipsight.fitting.temperature import fit_temperature
+from shipsight.fitting.temperature import matching_temperature
 from shipsight.model.calibrated_network import glance_terms, margin_of, unknown_score
 from shipsight.model.calibration import EarlyExit
 from shipsight.model.model import Model
@@ -20,7 +22,7 @@ from shipsight.training.estimate import fairly_scored
 
 _LEAST_PHOTOS, _MOST_PHOTOS = 30, 2000
 # The share of left-out photos that may get another label than the zoom would give them.
-MOST_CHANGED = 0.005
+MOST_CHANGED = 0.002
 # Photos that are among this share of the strangest always get the zoom, which then decides whether they are unknown.
 _STRANGEST = 0.15
 _LEAST_SHARE = 0.1
@@ -50,18 +52,23 @@ def with_early_exit(model: Model, outputs: HeldOutOutputs) -> Model:
     )
     assert outputs.burst_logits is not None
     score, far = unknown_score(outputs.burst_logits[places], zoomed_in, calibration)
-    margins, changed = margin_of(logits).numpy(), (logits.argmax(1) != outputs.logits[places].argmax(1)).numpy()
+    full = outputs.logits[places]
+    chosen = F.one_hot(logits.argmax(1), len(model.classes)).bool()
+    margins, leads = margin_of(logits).numpy(), (full[chosen] - full.masked_fill(chosen, -torch.inf).amax(1)).numpy()
     bar = EarlyExit(
-        temperature=fit_temperature(logits.numpy(), labels[rows])[0],
+        temperature=calibration.temperature,
         distance=scale_of(at_a_glance.distance),
         forecast=_regression(glance_terms(by_burst, at_a_glance).numpy(), (score - far).numpy()),
-        least_margin=least_margin(margins, changed),
+        least_margin=least_margin(margins, leads),
         most_unknown=calibration.threshold(max(_STRANGEST, calibration.unknown_rate)),
     )
-    familiar = (unknown_score(by_burst, at_a_glance, bar)[0] <= bar.most_unknown).numpy()
-    bar.share = float((familiar & (margins > bar.least_margin)).mean())
-    if bar.share < _LEAST_SHARE:
+    stops = (unknown_score(by_burst, at_a_glance, bar)[0] <= bar.most_unknown).numpy() & (margins > bar.least_margin)
+    if stops.mean() < _LEAST_SHARE:
         return model
+    # Photos that stop are as sure as the zoom would have been of them, so that one bar of trust serves both paths.
+    targets = (full / calibration.temperature).softmax(1)
+    bar.temperature = matching_temperature(logits.double().numpy()[stops], targets.numpy()[stops])[0]
+    bar.share = float(stops.mean())
 
     classifier = nn.utils.skip_init(nn.Linear, glances.shape[1], len(model.classes))
     classifier.load_state_dict({"weight": ridge.weight, "bias": ridge.bias})
@@ -78,7 +85,14 @@ def _regression(terms: np.ndarray, targets: np.ndarray) -> Any:
     return (*slopes.tolist(), float(targets.mean() - slopes @ mean))
 
 
-def least_margin(margins: np.ndarray, changed: np.ndarray) -> float:
-    """The lowest bar above which few enough labels change. With no change seen, it is the closest call seen."""
-    passing = np.sort(margins[changed])[::-1][int(MOST_CHANGED * len(margins)) :]
-    return float(passing[0] if len(passing) else margins.min())
+def least_margin(margins: np.ndarray, leads: np.ndarray) -> float:
+    """The lowest bar above which few enough labels change. `leads` are of the glance's class, once it has zoomed.
+
+    A small set may show no change by luck. So each photo also counts for its chance of one, from the leads' scatter.
+    """
+    slope, intercept = _regression(np.stack([margins, np.ones_like(margins)], axis=1), leads)
+    expected = slope * margins + intercept
+    chances = ndtr(-expected / max(float(np.std(leads - expected, ddof=2)), 1e-6))
+    order = np.argsort(-margins)
+    changes = np.maximum(np.cumsum(leads[order] < 0), np.cumsum(chances[order]))
+    return float(margins[order][min((changes <= MOST_CHANGED * len(margins)).sum(), len(margins) - 1)])
