@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from shipsight.core.cache import FeatureCache
 from shipsight.core.code import code_digest
 from shipsight.core.errors import Unreadable
 from shipsight.core.files import expand_folders
-from shipsight.core.parallel import batched, is_first_process, process_count, process_rank
+from shipsight.core.parallel import is_first_process, process_count, process_rank
 from shipsight.core.progress import Progress
 from shipsight.inference.answers import Answer, Prediction, Scene
 from shipsight.runtime.processes import from_all, in_turns
@@ -25,15 +26,18 @@ _A_PART = 64
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Prediction, Scene)}
 
 
-def shared_answers(recognizer: "Recognizer", paths: list[Path], options: dict[str, Any]) -> Iterator[Answer]:
+def shared_answers(recognizer: Recognizer, paths: list[Path], options: dict[str, Any]) -> Iterator[Answer]:
     """Every process gets all of the answers, in order. The first one lists the photos."""
     assert recognizer.path
     photos = from_all(list(map(str, expand_folders(paths))) if is_first_process() else [], on_cpu=True)[0]
-    parts, sources = list(batched(photos, _A_PART)), [_stamp(recognizer.path), _stamp(str(options["detect"]))]
+    parts, sources = (
+        list(batched(photos, _A_PART, strict=False)),
+        [_stamp(recognizer.path), _stamp(str(options["detect"]))],
+    )
     cache = FeatureCache(repr((code_digest(), recognizer.metadata.stored(), sources, options)))
     progress, reused = Progress(is_first_process()), 0
 
-    def answer(part: list[str]) -> list[Answer]:
+    def answer(part: tuple[str, ...]) -> list[Answer]:
         nonlocal reused
         key = hashlib.sha256(ascii(list(map(_stamp, part))).encode()).hexdigest()
         stored = cache.get(key)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from shipsight.core.inputs import Images, crops_of
 from shipsight.core.outputs import starts_with
 from shipsight.core.progress import Progress
 from shipsight.core.words import count
-from shipsight.data.examples import Split
+from shipsight.data.examples import Sources, Split
 from shipsight.detection.detector import Detector
 from shipsight.detection.own import detector_for
 from shipsight.evaluation.results import DetectionEvaluation, Evaluation
@@ -31,9 +31,6 @@ from shipsight.model.model import Model
 from shipsight.model.onnx_file import read_onnx
 from shipsight.model.report import TrainingReport
 from shipsight.runtime.onnx_runtime import ONNX_SIGNATURE
-
-if TYPE_CHECKING:
-    from shipsight.data.sources import Sources
 
 
 class PredictOptions(TypedDict, total=False):
@@ -143,7 +140,7 @@ class Recognizer:
         split: Split | None = None,
         images: StrPath | None = None,
         unknown_rate: float | None = None,
-        against: "Recognizer | None" = None,
+        against: Recognizer | None = None,
         report: StrPath | None = None,
         progress: bool = False,
     ) -> Evaluation:
@@ -159,7 +156,7 @@ class Recognizer:
 
     def evaluate_detection(
         self,
-        data: "Sources",
+        data: Sources,
         *,
         split: Split | None = None,
         images: StrPath | None = None,
@@ -180,7 +177,7 @@ class Recognizer:
         self,
         images: Images,
         *,
-        data: "Sources | None" = None,
+        data: Sources | None = None,
         data_images: StrPath | None = None,
         out: StrPath | None = None,
         progress: bool = False,
@@ -196,7 +193,7 @@ class Recognizer:
         *,
         int8: bool = False,
         finder: bool = True,
-        data: "Sources | None" = None,
+        data: Sources | None = None,
         images: StrPath | None = None,
         progress: bool = False,
     ) -> ExportReport:

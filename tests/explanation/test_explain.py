@@ -33,7 +33,7 @@ def test_the_peak_follows_the_patch_and_not_the_vessel(tmp_path):
             put(tmp_path / colour / f"{seed}.png", planted(colour, seed)[0])
     images, boxes = zip(*(planted(colour, seed) for colour in COLOURS for seed in (30, 31)), strict=True)
     explained = shipsight.train(tmp_path).explain(images)
-    assert all(map(peak_is_on, explained, boxes))
+    assert all(map(peak_is_on, explained, boxes, strict=True))
 
 
 def test_the_page_shows_maps_and_the_nearest_training_photos(run, model_path, drawings, tmp_path, browser):

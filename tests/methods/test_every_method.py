@@ -39,7 +39,7 @@ def test_each_method_goes_through_every_command(run, patches, tmp_path, method):
     assert sorted(path.suffix for path in (tmp_path / "why").glob("[!.]*")) == [".html", ".png"]
     images, boxes = zip(*(planted(colour, seed) for colour in COLOURS[1:] for seed in (20, 21)), strict=True)
     explained = shipsight.load(model).explain(images)
-    assert sum(map(peak_is_on, explained, boxes)) >= 3
+    assert sum(map(peak_is_on, explained, boxes, strict=True)) >= 3
 
     assert run("export", model, "--out", exported).status == 0
     *again, black = run("predict", exported, tests, tmp_path / "black.png", "--format", "json").json

@@ -42,7 +42,7 @@ def test_videos_give_their_vessels_and_test_photos_stay_out(model_path, drawings
 
 def test_a_teacher_that_learnt_noise_by_heart_does_not_raise_the_estimate(drawings, tmp_path):
     paths = sorted(drawings.glob("*/*/*.jpg"))
-    lines = map("{},{}".format, paths, np.random.default_rng(0).permutation(len(paths)) % 3)
+    lines = map("{},{}".format, paths, np.random.default_rng(0).permutation(len(paths)) % 3, strict=False)
     table = write(tmp_path / "t.csv", "\n".join(lines))
     settings = {"size": "192x128"}
     teacher = shipsight.train(table, method="mobile", settings=settings)

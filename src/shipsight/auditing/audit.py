@@ -14,11 +14,11 @@ from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath, images_under
 from shipsight.core.progress import Progress
 from shipsight.core.words import some
-from shipsight.data.examples import Dataset, Example
+from shipsight.data.examples import Dataset, Example, Sources
 from shipsight.data.fingerprints import Fingerprint, fingerprint_some
 from shipsight.data.groups import Grouping
 from shipsight.data.links import components
-from shipsight.data.sources import Sources, read_sources
+from shipsight.data.sources import read_sources
 from shipsight.data.splits import learnable_without_group
 from shipsight.labelling.propose import propose
 from shipsight.labelling.table import ProposalTable

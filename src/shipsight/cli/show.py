@@ -30,7 +30,7 @@ def table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  " + "  ".join(map(padded, line, widths)).rstrip())
+        print("  " + "  ".join(map(padded, line, widths, strict=False)).rstrip())
 
 
 def finish(unreadable: list[Unreadable]) -> None:

@@ -96,7 +96,7 @@ def watch(
         remark(f"To confirm their labels for training: {command}")
 
 
-def _tell(news: "Event | TrackRecord") -> None:
+def _tell(news: Event | TrackRecord) -> None:
     answer = ", ".join(
         filter(None, [news.label and f"{news.label} {confidence(news.confidence)}", flag(news.unknown_reason)])
     )

@@ -56,7 +56,7 @@ class FeatureCache:
         try:
             with np.load(path) as stored:
                 features = dict(stored)
-        except (OSError, ValueError, EOFError, BadZipFile):
+        except OSError, ValueError, EOFError, BadZipFile:
             return None
         with suppress(OSError):
             os.utime(path)

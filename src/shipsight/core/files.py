@@ -4,12 +4,10 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import TypeVar
 
 import platformdirs
 
 StrPath = str | os.PathLike[str]
-Source = TypeVar("Source")
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"}
@@ -72,7 +70,7 @@ def images_under(folder: Path) -> Iterator[Path]:
     return (place / name for place, names in walk(folder) for name in names if is_image_name(name))
 
 
-def expand_folders(sources: Iterable[Source]) -> Iterator[Source | Path]:
+def expand_folders[Source](sources: Iterable[Source]) -> Iterator[Source | Path]:
     """A folder stands for every image below it."""
     for source in sources:
         if isinstance(source, str | os.PathLike) and Path(source).is_dir():

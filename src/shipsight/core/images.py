@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -31,7 +31,6 @@ with suppress(ImportError):
 
 ImageSource = StrPath | BinaryIO | Image.Image | np.ndarray
 
-Done = TypeVar("Done")
 
 MAX_PIXELS = 160_000_000
 MAX_COSTLY_PIXELS = 64_000_000  # for WebP, AVIF and 16-bit colour, which take several times the memory to decode
@@ -96,7 +95,7 @@ def load_photo(source: ImageSource, box: Box | None = None, side: int = WORKING_
     return Photo(np.array(orientation.upright(part)), region, exif)
 
 
-def _alone(work: Callable[[], Done]) -> Done:
+def _alone[Done](work: Callable[[], Done]) -> Done:
     """One at a time, and on a thread of its own, as the allocator keeps what each lasting thread has freed."""
     with _ONE_AT_A_TIME, ThreadPoolExecutor(1) as thread:
         return thread.submit(work).result()
@@ -143,7 +142,7 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         raise ImageError(_TOO_LARGE) from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise ImageError(first_line(error).lower()) from None
-    except (ImageError, MemoryError):
+    except ImageError, MemoryError:
         raise
     except Exception as error:  # Decoders raise many types on damaged files.
         raise ImageError(f"damaged image: {first_line(error)}") from None

@@ -22,7 +22,7 @@ class Orientation(NamedTuple):
     stored_size: tuple[int, int]
 
     @classmethod
-    def of(cls, image: Image.Image) -> "Orientation":
+    def of(cls, image: Image.Image) -> Orientation:
         # Pillow turns a TIFF itself.
         tag = None if image.format == "TIFF" else exif_of(image).get(ExifTags.Base.Orientation)
         return cls(tag if isinstance(tag, int) and tag in _TURNS else 1, image.size)

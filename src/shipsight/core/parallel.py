@@ -1,23 +1,16 @@
 """An ordered map over threads that reads only a little ahead, so inputs of any length stream."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from concurrent.futures import ThreadPoolExecutor
 
 
 def cores() -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if under_torchrun() else 1
-    return max(1, min((available or 1) // neighbours, 16))
+    return max(1, min((os.process_cpu_count() or 1) // neighbours, 16))
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int | None = None,
@@ -26,22 +19,10 @@ def map_ahead(
 ) -> Iterator[Result]:
     threads = threads or cores()
     pool = ThreadPoolExecutor(threads, initializer=initializer)
-    pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > ahead * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(work, items, buffersize=ahead * threads)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 def under_torchrun() -> bool:

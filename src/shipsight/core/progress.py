@@ -3,15 +3,12 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
 from shipsight.core.words import duration, printable
-
-Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -24,7 +21,7 @@ class Progress:
         if self.visible:
             Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True).print(printable(text))
 
-    def track(self, items: Iterable[Item], task: str, total: int | None = None) -> Iterator[Item]:
+    def track[Item](self, items: Iterable[Item], task: str, total: int | None = None) -> Iterator[Item]:
         console = Console(stderr=True)
         if not self.visible:
             yield from items
@@ -35,7 +32,7 @@ class Progress:
         else:
             yield from self._as_lines(items, task, total)
 
-    def _as_lines(self, items: Iterable[Item], task: str, total: int | None) -> Iterator[Item]:
+    def _as_lines[Item](self, items: Iterable[Item], task: str, total: int | None) -> Iterator[Item]:
         start = reported = time.monotonic()
         for done, item in enumerate(items, 1):
             yield item

@@ -1,11 +1,13 @@
 """What every reader returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from shipsight.core.boxes import Box
 from shipsight.core.errors import Unreadable
+from shipsight.core.files import StrPath
 from shipsight.core.images import Crop
 from shipsight.data.labels import UNNAMED
 
@@ -81,8 +83,11 @@ class Dataset:
     def entries(self) -> list[Example | AnnotatedImage]:
         return [*self.examples, *self.images]
 
-    def extend(self, other: "Dataset") -> None:
+    def extend(self, other: Dataset) -> None:
         self.examples += other.examples
         self.images += other.images
         self.notes += other.notes
         self.unreadable += other.unreadable
+
+
+Sources = StrPath | Sequence[StrPath] | Dataset

@@ -29,7 +29,7 @@ class Grouping:
     groups: np.ndarray  # the bursts, joined by the groups that the user named
 
     @classmethod
-    def of(cls, examples: list[Example], fingerprints: list[Fingerprint]) -> "Grouping":
+    def of(cls, examples: list[Example], fingerprints: list[Fingerprint]) -> Grouping:
         copies = find_copies(fingerprints)
         bursts = _assign_bursts(examples, fingerprints, copies)
         links = [*sharing(bursts.tolist()), *sharing(item.group and label_key(item.group) for item in examples)]

@@ -17,9 +17,9 @@ from shipsight.core.files import StrPath
 from shipsight.core.images import load_photo
 from shipsight.core.inputs import as_source, is_one_picture, sources_in
 from shipsight.core.parallel import map_ahead
-from shipsight.data.examples import Dataset
+from shipsight.data.examples import Dataset, Sources
 from shipsight.data.sheets import csv_bytes
-from shipsight.data.sources import Sources, read_sources
+from shipsight.data.sources import read_sources
 
 _NAME = "the data"
 _MISSING = ("None", "nan", "<NA>", "NaT")

@@ -1,7 +1,7 @@
 """Reads and joins the data sets that a user named."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -9,12 +9,10 @@ from pathlib import Path
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath, as_paths, shared_depth
 from shipsight.core.words import count
-from shipsight.data.examples import AnnotatedImage, Dataset, Example, Split
+from shipsight.data.examples import AnnotatedImage, Dataset, Example, Sources, Split
 from shipsight.data.labels import JUNK, label_key, unify_labels
 from shipsight.data.readers.names import folder_split, most_held_out, split_in
 from shipsight.data.readers.source import read_source
-
-Sources = StrPath | Sequence[StrPath] | Dataset
 
 MAX_EXAMPLES = 200_000
 
@@ -57,7 +55,7 @@ def _splits_in_names(paths: list[Path]) -> list[Split | None]:
         by_file = split_in(path.stem) if own and path.is_file() else None
         return by_file or next(filter(None, (folder_split(name, names) for name in reversed(own))), None)
 
-    return list(map(split_of, whole, parts))
+    return list(map(split_of, whole, parts, strict=True))
 
 
 def _fill_splits(part: Dataset, named: Split | None) -> None:

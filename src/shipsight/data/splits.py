@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shipsight.core.parallel import Item
-
 
 def hold_out(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
     """A mask of whole groups, about `share` of each class. Every class keeps at least half of its examples."""
@@ -52,5 +50,5 @@ def outside_groups_of(chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return ~np.isin(groups, groups[chosen])
 
 
-def evenly(items: Sequence[Item], most: int) -> list[Item]:
+def evenly[Item](items: Sequence[Item], most: int) -> list[Item]:
     return [items[at] for at in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]

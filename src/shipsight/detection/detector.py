@@ -15,10 +15,10 @@ class Detections(NamedTuple):
     boxes: np.ndarray  # targets × 4, in fractions of the picture
     scores: np.ndarray
 
-    def chosen(self, which: np.ndarray) -> "Detections":
+    def chosen(self, which: np.ndarray) -> Detections:
         return Detections(self.boxes[which], self.scores[which])
 
-    def within(self, window: np.ndarray) -> "Detections":
+    def within(self, window: np.ndarray) -> Detections:
         """From fractions of a window to fractions of the picture that it is a window on."""
         return Detections(self.boxes * np.tile(window[2:] - window[:2], 2) + np.tile(window[:2], 2), self.scores)
 

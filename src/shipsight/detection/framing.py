@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shipsight.core.boxes import Array, centrality, centres_of, sizes_of
+from shipsight.core.boxes import centrality, centres_of, sizes_of
 from shipsight.model.metadata import Framing, Metadata
 
 _USUAL = (0.15, 0.85)  # quantiles
@@ -16,7 +16,7 @@ def usual_framing(aspects: list[float], boxes: np.ndarray, margin: float | None 
     return Framing(aspect=np.clip(np.median(aspects), 0.1, 10), fill=(low, high), margin=margin)
 
 
-def windows_on(boxes: Array, size: Array, framing: Framing, library: Any = np) -> Array:
+def windows_on[Array: Any](boxes: Array, size: Array, framing: Framing, library: Any = np) -> Array:
     """What to cut out for each box, in whole pixels. With torch as the `library`, it can be exported."""
     sides, middles = boxes[:, 2:] - boxes[:, :2], centres_of(boxes)
     if framing.margin is not None:

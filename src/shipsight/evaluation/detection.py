@@ -11,11 +11,11 @@ from shipsight.core.files import StrPath
 from shipsight.core.images import Crop
 from shipsight.core.progress import Progress
 from shipsight.core.words import some
-from shipsight.data.examples import AnnotatedImage, Dataset, Split
+from shipsight.data.examples import AnnotatedImage, Dataset, Sources, Split
 from shipsight.data.fingerprints import fingerprint_all
 from shipsight.data.groups import Grouping
 from shipsight.data.scenes import SceneSet, read_scenes
-from shipsight.data.sources import Sources, read_sources
+from shipsight.data.sources import read_sources
 from shipsight.data.splits import outside_groups_of
 from shipsight.detection.detector import LEAST_SCORE
 from shipsight.detection.matching import finding, recalls

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from shipsight.core.files import StrPath
 from shipsight.core.progress import Progress
-from shipsight.data.examples import Split
-from shipsight.data.sources import Sources
+from shipsight.data.examples import Sources, Split
 from shipsight.evaluation.comparison import compare
 from shipsight.evaluation.labelled_set import read_labelled_set
 from shipsight.evaluation.page import write_evaluation

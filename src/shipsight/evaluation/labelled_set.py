@@ -1,7 +1,6 @@
 """The labelled photos that a model is measured on."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,14 +9,12 @@ from shipsight.core.files import StrPath
 from shipsight.core.images import Crop
 from shipsight.core.progress import Progress
 from shipsight.core.words import count, some
-from shipsight.data.examples import AnnotatedImage, Dataset, Example, Split
+from shipsight.data.examples import AnnotatedImage, Dataset, Example, Sources, Split
 from shipsight.data.fingerprints import Fingerprint, fingerprint_some
 from shipsight.data.groups import Grouping
-from shipsight.data.sources import Sources, read_sources
+from shipsight.data.sources import read_sources
 from shipsight.data.splits import outside_groups_of
 from shipsight.model.model import Model
-
-Entry = TypeVar("Entry", Example, AnnotatedImage)
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,9 @@ def read_labelled_set(
     return LabelledSet(dataset, fingerprints, Grouping.of(dataset.examples, fingerprints))
 
 
-def chosen_split(entries: list[Entry], split: Split | None, notes: list[str]) -> list[Entry]:
+def chosen_split[Entry: (Example, AnnotatedImage)](
+    entries: list[Entry], split: Split | None, notes: list[str]
+) -> list[Entry]:
     present = {entry.split or "train" for entry in entries}
     chosen = split or next(name for name in ("test", "val", "train") if name in present)
     if chosen not in present:

@@ -18,7 +18,7 @@ class Outcome(NamedTuple):
     matched: Matched
 
     @classmethod
-    def of(cls, image: AnnotatedImage, vessels: list[Vessel], min_score: float, group: int) -> "Outcome":
+    def of(cls, image: AnnotatedImage, vessels: list[Vessel], min_score: float, group: int) -> Outcome:
         listed = [vessel for vessel in vessels if vessel.detection_score >= min_score]
         true = as_boxes(item.box for item in image.objects)
         return cls(image, vessels, listed, match(detections_of(listed), true, as_boxes(image.crowds), group))

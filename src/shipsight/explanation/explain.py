@@ -10,7 +10,7 @@ from shipsight.core.files import StrPath
 from shipsight.core.images import Crop
 from shipsight.core.inputs import Images, crops_of
 from shipsight.core.progress import Progress
-from shipsight.data.sources import Sources
+from shipsight.data.examples import Sources
 from shipsight.explanation.gallery import Gallery
 from shipsight.explanation.maps import as_map, extent_of, occlusion_map
 from shipsight.explanation.page import write_explanations

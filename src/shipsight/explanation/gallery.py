@@ -4,9 +4,9 @@ import numpy as np
 
 from shipsight.core.files import StrPath
 from shipsight.core.progress import Progress
-from shipsight.data.examples import Example
+from shipsight.data.examples import Example, Sources
 from shipsight.data.fingerprints import fingerprint_all
-from shipsight.data.sources import Sources, read_sources
+from shipsight.data.sources import read_sources
 from shipsight.explanation.results import Neighbour
 from shipsight.model.training_photos import TrainingPhotos
 

@@ -16,9 +16,8 @@ from shipsight.core.images import Crop, load_photo
 from shipsight.core.outputs import check_destination, write_whole
 from shipsight.core.progress import Progress
 from shipsight.data.drawings import KINDS, draw
-from shipsight.data.examples import Dataset
+from shipsight.data.examples import Dataset, Sources
 from shipsight.data.groups import Grouping
-from shipsight.data.sources import Sources
 from shipsight.evaluation.labelled_set import LabelledSet, read_labelled_set
 from shipsight.export.graph import encoder_nodes, finish, trace
 from shipsight.export.results import ExportReport

@@ -49,9 +49,9 @@ class QuickCopy(Runtime):
         return self._copy().run(pictures)
 
     def inspect(self, pictures: list[np.ndarray]) -> list[Arrays]:
-        return list(map(self.original().account_for, pictures, self.run(pictures)))
+        return list(map(self.original().account_for, pictures, self.run(pictures), strict=True))
 
-    def thorough(self) -> "QuickCopy":
+    def thorough(self) -> QuickCopy:
         return QuickCopy(lambda: self._copy().thorough(), lambda: self.original().thorough())
 
     def prepare(self) -> None:

@@ -1,6 +1,7 @@
 """SigLIP 2's published weights: the image tower in timm's layout, and class names through the text tower."""
 
 import re
+from itertools import batched
 from pathlib import Path
 
 import torch
@@ -9,7 +10,6 @@ from torch import Tensor
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.hub import fetch
-from shipsight.core.parallel import batched
 
 REPOSITORY = "google/siglip2-base-patch16-224"
 _FILES = ("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json")
@@ -75,7 +75,7 @@ def embed_names(names: list[str], own_copy: Path | None, device: torch.device) -
     tower = SiglipTextModel.from_pretrained(folder, use_safetensors=True).to(device)
     texts = (prompt.format(name.replace("_", " ")).lower() for name in names for prompt in _PROMPTS)
     embeddings = []
-    for batch in batched(texts, 8 * len(_PROMPTS)):
+    for batch in map(list, batched(texts, 8 * len(_PROMPTS), strict=False)):
         tokens = tokenizer(batch, padding="max_length", max_length=_TOKENS, truncation=True, return_tensors="pt")
         embeddings.append(F.normalize(tower(tokens["input_ids"].to(device)).pooler_output, dim=1))
     return F.normalize(torch.cat(embeddings).view(len(names), len(_PROMPTS), -1).mean(1), dim=1)

@@ -21,7 +21,7 @@ class Classification(NamedTuple):
     plausibility: float = 1  # the judge's factor on a detection score
 
     @classmethod
-    def of(cls, outputs: Arrays, pixels: np.ndarray) -> "Classification":
+    def of(cls, outputs: Arrays, pixels: np.ndarray) -> Classification:
         score = float(outputs["unknown_score"])
         # An export's box is in pixels, for those who run it without shipsight.
         box = outputs["box"] / (2 * pixels.shape[1::-1]) if "box" in outputs else outputs.get("relative_box")
@@ -32,7 +32,7 @@ class Classification(NamedTuple):
         return cls(outputs["probabilities"], score, box, reason, plausibility)
 
     @classmethod
-    def of_a_speck(cls, classes: int) -> "Classification":
+    def of_a_speck(cls, classes: int) -> Classification:
         return cls(np.full(classes, 1 / classes), UNJUDGED_SCORE, None, "too_small")
 
     @property

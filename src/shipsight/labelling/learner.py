@@ -45,7 +45,7 @@ class Guesses:
     unchecked: np.ndarray  # those that would carry it on
 
     @classmethod
-    def fitted(cls, features: np.ndarray, labels: np.ndarray, fair: np.ndarray, known: Knowledge) -> "Guesses":
+    def fitted(cls, features: np.ndarray, labels: np.ndarray, fair: np.ndarray, known: Knowledge) -> Guesses:
         """`fair` lists, in random order, the photos whose label is or would be a check on its guess."""
         centre, classes = features.mean(0), known.prior.shape[1]
         scale = np.sqrt(np.square(features[:_MOST_ROWS] - centre).sum(1).mean()) or 1
@@ -75,7 +75,7 @@ class Guesses:
             temperature, _ = fit_temperature(_with_none(scores[checked]), labels[checked] + 1, balanced=False)
         return cls(directions, scores, labels, taught, temperature, checked, fair[labels[fair] < 0])
 
-    def ruling_out(self, wrong: np.ndarray) -> "Guesses":
+    def ruling_out(self, wrong: np.ndarray) -> Guesses:
         """`wrong` is a mask like the scores. The photos that it marks get their next guess."""
         return replace(self, scores=np.where(wrong & (self.labels < 0)[:, None], 0, self.scores))
 

@@ -1,7 +1,7 @@
 """What the methods on the gradient loop share."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from torch import nn
 
@@ -18,8 +18,7 @@ from shipsight.nn.encoders.trunk import Trunk
 from shipsight.nn.heads import Head, Pairing
 from shipsight.nn.networks.classifier import Classifier
 
-Settings = TypeVar("Settings", bound=GradientConfig)
-Stages = Callable[[Classifier, Settings, Job], list[Stage]]
+type Stages[Settings] = Callable[[Classifier, Settings, Job], list[Stage]]
 
 
 class OwnLossConfig(ConvolutionalConfig):
@@ -28,7 +27,7 @@ class OwnLossConfig(ConvolutionalConfig):
     loss: Literal["softmax"] = "softmax"
 
 
-def gradient_method(
+def gradient_method[Settings: GradientConfig](
     name: str,
     summary: str,
     config: type[Settings],
@@ -69,7 +68,7 @@ def gradient_method(
     return Method(name, summary, config, network, fit)
 
 
-def trunk_method(
+def trunk_method[Settings: GradientConfig](
     name: str,
     summary: str,
     config: type[Settings],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -14,12 +14,9 @@ from shipsight.fitting.pretrained import Weights
 from shipsight.fitting.settings import Config
 from shipsight.nn.networks.base import Network
 
-Settings = TypeVar("Settings", bound=Config)
-Net = TypeVar("Net", bound=Network)
-
 
 @dataclass(frozen=True)
-class Method(Generic[Settings, Net]):
+class Method[Settings: Config, Net: Network]:
     name: str
     summary: str
     config: type[Settings]
@@ -30,7 +27,7 @@ class Method(Generic[Settings, Net]):
         return configured(self.name, self.config, settings)
 
 
-def configured(name: str, config: type[Settings], settings: Mapping[str, Any]) -> Settings:
+def configured[Settings: Config](name: str, config: type[Settings], settings: Mapping[str, Any]) -> Settings:
     for key in settings.keys() - config.model_fields.keys():
         close = get_close_matches(key, config.model_fields, 1)
         hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(config.model_fields)}"

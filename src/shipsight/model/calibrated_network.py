@@ -99,7 +99,7 @@ class CalibratedNetwork(nn.Module):
         }
         return early._replace(**merged)
 
-    def thorough(self) -> "CalibratedNetwork":
+    def thorough(self) -> CalibratedNetwork:
         """The same, always zooming."""
         other = copy(self)
         other.calibration = self.calibration.model_copy(update={"early_exit": None})

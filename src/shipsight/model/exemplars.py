@@ -24,7 +24,7 @@ class Exemplars:
     sketches: np.ndarray
 
     @classmethod
-    def of(cls, features: np.ndarray, glances: np.ndarray, **others: np.ndarray) -> "Exemplars":
+    def of(cls, features: np.ndarray, glances: np.ndarray, **others: np.ndarray) -> Exemplars:
         views = np.stack([features, glances] if glances.size else [features], axis=1)
         centre = views.mean(0, dtype=np.float32)
         centred = views - centre

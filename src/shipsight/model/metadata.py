@@ -55,7 +55,7 @@ class Metadata(FiniteRecord):
         return self.model_dump_json(exclude={"training": {"seconds", "notes", "unreadable"}})
 
     @classmethod
-    def from_stored(cls, described: str, path: Path) -> "Metadata":
+    def from_stored(cls, described: str, path: Path) -> Metadata:
         try:
             version = json.loads(described)["format_version"]
             if version > FORMAT_VERSION:
@@ -65,5 +65,5 @@ class Metadata(FiniteRecord):
             return cls.model_validate_json(described)
         except ValidationError as error:
             raise ShipsightError(f"{path} has damaged metadata: {first_invalid(error)}") from None
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise ShipsightError(f"{path} has damaged metadata") from None

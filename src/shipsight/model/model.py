@@ -32,26 +32,26 @@ class Model:
         return isinstance(self.runtime, OnnxRuntime)
 
     @property
-    def network(self) -> "CalibratedNetwork":
+    def network(self) -> CalibratedNetwork:
         return _network_of(self.runtime)
 
     @property
-    def finder_network(self) -> "FinderNetwork":
+    def finder_network(self) -> FinderNetwork:
         return _network_of(self.finder)
 
-    def thorough(self) -> "Model":
+    def thorough(self) -> Model:
         """The same, always zooming, so that all photos' features are of one kind."""
         return replace(self, runtime=self.runtime.thorough())
 
-    def in_torch(self) -> "Model":
+    def in_torch(self) -> Model:
         """The same, without its quick copy. An export stays as it is."""
         return replace(self, runtime=self.runtime.original(), finder=self.finder and self.finder.original())
 
-    def described(self, **changes: object) -> "Model":
+    def described(self, **changes: object) -> Model:
         """The same, with other metadata."""
         return replace(self, metadata=self.metadata.model_copy(update=changes))
 
-    def reporting(self, **changes: object) -> "Model":
+    def reporting(self, **changes: object) -> Model:
         return self.described(training=self.metadata.training.model_copy(update=changes))
 
 

@@ -58,7 +58,7 @@ def build_model(stored: StoredModel, device: str) -> Model:
         if metadata.calibration.early_exit:
             network.network.glance_classifier = deepcopy(network.network.classifier)
         network.load_state_dict(tensors)
-    except (KeyError, RuntimeError, ValueError, TypeError, AssertionError, AttributeError, SafetensorError):
+    except KeyError, RuntimeError, ValueError, TypeError, AssertionError, AttributeError, SafetensorError:
         raise mismatched(stored.path) from None
     metadata = metadata.model_copy(update={"format_version": FORMAT_VERSION})
     place = choose_device(device)

@@ -36,7 +36,7 @@ def read_onnx(path: Path, device: str) -> Model:
     try:
         radii = _unpacked(runtime.metadata[_RADII_KEY]) if _RADII_KEY in runtime.metadata else None
         photos = TrainingPhotos.stored(_unpacked(runtime.metadata[_SKETCHES_KEY]), radii, np.empty(0))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise ShipsightError(f"{path} has damaged metadata") from None
     if next(iter(runtime.outputs.values())).shape != [len(metadata.classes)]:
         raise ShipsightError(f"{path} is damaged: its graph doesn't match its metadata")

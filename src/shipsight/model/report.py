@@ -27,7 +27,7 @@ class Trust(BaseModel):
     share: float  # of the photos, that reach it
 
     @classmethod
-    def among(cls, confidence: np.ndarray, correct: np.ndarray) -> list["Trust"]:
+    def among(cls, confidence: np.ndarray, correct: np.ndarray) -> list[Trust]:
         bars = {accuracy: least_trusted(confidence, correct, accuracy) for accuracy in (0.95, 0.99)}
         return [
             cls(accuracy=accuracy, confidence=bar, share=0 if bar is None else (confidence >= bar).mean())

@@ -25,7 +25,7 @@ class StoredModel:
     exemplars: Exemplars | None
 
     @classmethod
-    def at(cls, path: Path) -> "StoredModel":
+    def at(cls, path: Path) -> StoredModel:
         try:
             with safe_open(path, "np") as file:
                 metadata, keys = Metadata.from_stored(file.metadata()[METADATA_KEY], path), file.keys()
@@ -37,7 +37,7 @@ class StoredModel:
             return cls(path, path.read_bytes(), metadata, photos, Exemplars(**kept) if kept else None)
         except SafetensorError:
             raise ShipsightError(f"{path} is truncated or damaged; copy it again") from None
-        except (KeyError, ValueError, TypeError):
+        except KeyError, ValueError, TypeError:
             raise mismatched(path) from None
 
 

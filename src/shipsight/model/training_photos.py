@@ -21,11 +21,11 @@ class TrainingPhotos:
     remembered: np.ndarray  # the sketches of the photos whose embeddings the model holds, in their order
 
     @classmethod
-    def of(cls, sketches: np.ndarray, bursts: np.ndarray, remembered: np.ndarray) -> "TrainingPhotos":
+    def of(cls, sketches: np.ndarray, bursts: np.ndarray, remembered: np.ndarray) -> TrainingPhotos:
         return cls(sketches, match_radii(sketches, bursts), remembered)
 
     @classmethod
-    def stored(cls, sketches: np.ndarray, radii: np.ndarray | None, remembered: np.ndarray) -> "TrainingPhotos":
+    def stored(cls, sketches: np.ndarray, radii: np.ndarray | None, remembered: np.ndarray) -> TrainingPhotos:
         """From a file's flat arrays. Files before format version 3 have no radii."""
         sketches, remembered = (part.reshape(-1, SKETCH_WIDTH) for part in (sketches, remembered))
         radii = np.full(len(sketches), USUAL_RADIUS, np.float32) if radii is None else radii.reshape(len(sketches))
@@ -39,7 +39,7 @@ class TrainingPhotos:
         distances, places = nearest(self.sketches, sketches, USUAL_RADIUS)
         return (distances <= np.minimum(self.radii[places], match_radii(sketches, bursts)[:, None])).any(1)
 
-    def joined(self, other: "TrainingPhotos") -> "TrainingPhotos":
+    def joined(self, other: TrainingPhotos) -> TrainingPhotos:
         sketches, first = np.unique(np.concatenate([self.sketches, other.sketches]), axis=0, return_index=True)
         return replace(self, sketches=sketches, radii=np.concatenate([self.radii, other.radii])[first])
 

@@ -17,7 +17,7 @@ class Judge(nn.Module):
         self.linear = nn.Linear(width, 1)
 
     @classmethod
-    def fitted(cls, targets: Tensor, false_alarms: Tensor) -> "Judge":
+    def fitted(cls, targets: Tensor, false_alarms: Tensor) -> Judge:
         """By ridge regression."""
         rows = F.pad(torch.cat([targets, false_alarms]).cpu().double(), (0, 1), value=1)
         is_target = (torch.arange(len(rows)) < len(targets)).double()

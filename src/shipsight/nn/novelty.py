@@ -32,7 +32,7 @@ class Novelty(nn.Module):
         self.register_buffer("basis", basis)  # their principal axes, each as long as the share that it explains
 
     @classmethod
-    def remembering(cls, embeddings: Tensor, generic: slice = slice(None), centre: Tensor | None = None) -> "Novelty":
+    def remembering(cls, embeddings: Tensor, generic: slice = slice(None), centre: Tensor | None = None) -> Novelty:
         centre = embeddings.float().mean(0) if centre is None else centre
         centred, places = embeddings.float() - centre, torch.arange(len(centre))[generic].clone()
         memory = F.normalize(centred, dim=1)

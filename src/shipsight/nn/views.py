@@ -30,12 +30,12 @@ class EncodedViews(NamedTuple):
     glance_summary: Tensor  # batch × width, of any length
 
     @classmethod
-    def of(cls, glance: Tokens, box: Tensor) -> "EncodedViews":
+    def of(cls, glance: Tokens, box: Tensor) -> EncodedViews:
         """The glance alone."""
         weights = F.normalize(glance.attention * _prior(glance), p=1)
         return cls(glance.patches, weights, glance.cells, F.normalize(glance.summary, dim=1), box, glance.summary)
 
-    def with_zoom(self, zoom: Tokens, zoomed: Tensor) -> "EncodedViews":
+    def with_zoom(self, zoom: Tokens, zoomed: Tensor) -> EncodedViews:
         """`zoomed` is the part of the picture that the zoom shows."""
         corner, extent = zoomed[:, None, :2].repeat(1, 1, 2), (zoomed[:, 2:] - zoomed[:, :2])[:, None].repeat(1, 1, 2)
         return self._replace(
@@ -45,7 +45,7 @@ class EncodedViews(NamedTuple):
             summary=F.normalize(self.glance_summary + zoom.summary, dim=1),
         )
 
-    def without_zoom(self, glance_tokens: int) -> "EncodedViews":
+    def without_zoom(self, glance_tokens: int) -> EncodedViews:
         return self._replace(
             tokens=self.tokens[:, :, :glance_tokens],
             weights=2 * self.weights[:, :glance_tokens],

@@ -25,10 +25,10 @@ class Runtime(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Does now whatever the first run would have to wait for."""
 
-    def original(self) -> "Runtime":
+    def original(self) -> Runtime:
         """What this is a copy of, or else itself."""
         return self
 
-    def thorough(self) -> "Runtime":
+    def thorough(self) -> Runtime:
         """The same network, never stopping early."""
         return self

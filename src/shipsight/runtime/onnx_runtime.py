@@ -34,13 +34,13 @@ class OnnxRuntime(Runtime):
         results = (self._session.run(list(self._names), {"image": pixels} | self._given) for pixels in pictures)
         return [dict(zip(self._names.values(), arrays, strict=True)) for arrays in results]
 
-    def variant(self, given: dict[str, np.ndarray], names: dict[str, str]) -> "OnnxRuntime":
+    def variant(self, given: dict[str, np.ndarray], names: dict[str, str]) -> OnnxRuntime:
         """The same graph, with values for its optional inputs, and only some outputs, under other names."""
         other = copy(self)
         other._given, other._names = given, names
         return other
 
-    def thorough(self) -> "OnnxRuntime":
+    def thorough(self) -> OnnxRuntime:
         optional = {item.name for item in self._session.get_overridable_initializers()}
         return self.variant(self._given | {THOROUGH: np.array(True)}, self._names) if THOROUGH in optional else self
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import Any
 
-from shipsight.core.parallel import Item, process_count
+from shipsight.core.parallel import process_count
 
 _A_TURN = 32
 
 
-def from_all(own: Item, on_cpu: bool) -> list[Item]:
+def from_all[Item](own: Item, on_cpu: bool) -> list[Item]:
     """Each process's value, by rank. Every process must ask."""
     if process_count() == 1:
         return [own]
@@ -23,7 +23,7 @@ def from_all(own: Item, on_cpu: bool) -> list[Item]:
     return gathered
 
 
-def in_turns(own: Iterator[Item], total: int, on_cpu: bool, each: int = _A_TURN) -> Iterator[Item]:
+def in_turns[Item](own: Iterator[Item], total: int, on_cpu: bool, each: int = _A_TURN) -> Iterator[Item]:
     """All `total` results in order, when each process makes those of every nth item, starting at its rank."""
     if process_count() == 1:
         yield from own

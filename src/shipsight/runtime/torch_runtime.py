@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shipsight.core.parallel import Item, cores
+from shipsight.core.parallel import cores
 from shipsight.runtime.base import Arrays, Runtime
-from shipsight.runtime.batching import Batcher, Done, Loaded
+from shipsight.runtime.batching import Batcher
 from shipsight.runtime.devices import freeze_on
 
 _GPU_BATCH = 32
@@ -21,7 +21,7 @@ class TorchBatcher(Batcher):
     def __init__(self, device: torch.device) -> None:
         super().__init__(1 if device.type == "cpu" else _GPU_BATCH)
 
-    def map(
+    def map[Item, Loaded, Done](
         self, items: Iterable[Item], load: Callable[[Item], Loaded], run: Callable[[list[Loaded]], list[Done]]
     ) -> Iterator[Done]:
         return super().map(items, load, torch.no_grad()(run))
@@ -59,7 +59,7 @@ class TorchRuntime(Runtime):
         """Another runtime's answer, with this network's maps for it."""
         return _arrays(self.network.inspect(self._tensor(pixels), answer)) | answer
 
-    def thorough(self) -> "TorchRuntime":
+    def thorough(self) -> TorchRuntime:
         other = copy(self)
         other.network = self.network.thorough()
         return other

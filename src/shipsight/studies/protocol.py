@@ -26,7 +26,7 @@ class Pool:
     groups: np.ndarray
 
     @classmethod
-    def of(cls, dataset: Dataset, progress: Progress) -> "Pool":
+    def of(cls, dataset: Dataset, progress: Progress) -> Pool:
         fingerprints = fingerprint_some(dataset, progress)
         order = content_order(dataset.examples, fingerprints)
         groups = renumbered(Grouping.of(dataset.examples, fingerprints).groups[order])

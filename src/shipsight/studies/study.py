@@ -9,8 +9,9 @@ from shipsight.core.errors import ShipsightError
 from shipsight.core.files import StrPath
 from shipsight.core.outputs import check_folder, claim_folder, write_whole
 from shipsight.core.progress import Progress
+from shipsight.data.examples import Sources
 from shipsight.data.sheets import csv_bytes
-from shipsight.data.sources import Sources, read_sources
+from shipsight.data.sources import read_sources
 from shipsight.fitting.gradient.checkpoint import Measurement
 from shipsight.reports.pages import write_page
 from shipsight.runtime.devices import choose_device

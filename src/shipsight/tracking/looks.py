@@ -45,7 +45,7 @@ class Looks:
             self.portraits["best"] = portrait
             self.crop, self.crop_quality = encoded(Image.fromarray(crop), quality=95), quality
 
-    def absorb(self, later: "Looks") -> None:
+    def absorb(self, later: Looks) -> None:
         self.count, self.taken_at = self.count + later.count, later.taken_at
         for ours, theirs in ((self.clear, later.clear), (self.partial, later.partial)):
             ours.update({reason: ours.get(reason, 0) + sums for reason, sums in theirs.items()})
@@ -54,7 +54,7 @@ class Looks:
             self.portraits["best"] = later.portraits["best"]
             self.crop, self.crop_quality = later.crop, later.crop_quality
 
-    def resemblance(self, later: "Looks") -> tuple[float, float]:
+    def resemblance(self, later: Looks) -> tuple[float, float]:
         """The best likeness of their portraits, and the least gap in their colours."""
         pairs = list(product(self.portraits.values(), later.portraits.values()))
         gaps = [float(colour_gap(ours.colours, theirs.colours)) for ours, theirs in pairs]

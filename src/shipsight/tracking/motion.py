@@ -21,7 +21,7 @@ class Motion:
     covariance: Vector = field(default_factory=lambda: np.diag([_JITTER**2, _FIRST_SPEED**2]))  # the same on each axis
 
     @classmethod
-    def at(cls, box: np.ndarray) -> "Motion":
+    def at(cls, box: np.ndarray) -> Motion:
         return cls(centres_of(box), box[2:] - box[:2])
 
     @property

@@ -18,13 +18,13 @@ class Portrait:
     length: float  # of its box's longer side, in shares of the frame's width
 
     @classmethod
-    def of(cls, pixels: np.ndarray, box: np.ndarray) -> "Portrait":
+    def of(cls, pixels: np.ndarray, box: np.ndarray) -> Portrait:
         extent = (box[2:] - box[:2]) * pixels.shape[1::-1]
         size = (extent * _SIDE / extent.max()).round().clip(min=_LEAST_SIDE).astype(int).tolist()
         levels = cv2.cvtColor(cut_out(pixels, box, size), cv2.COLOR_RGB2GRAY)
         return cls(levels, colours_of(pixels, box[None])[0], float(extent.max() / pixels.shape[1]))
 
-    def likeness(self, later: "Portrait") -> float:
+    def likeness(self, later: Portrait) -> float:
         """The best correlation, on either heading, as if at the same distance or else as if both were whole."""
         scores = [-1.0]
         for scale in {min(later.length / self.length, 1), 1}:

@@ -43,7 +43,7 @@ class Track:
     passages: dict[str, Passage] = field(default_factory=dict)
 
     @classmethod
-    def starting(cls, box: np.ndarray, colours: np.ndarray, now: float) -> "Track":
+    def starting(cls, box: np.ndarray, colours: np.ndarray, now: float) -> Track:
         return cls(now, now, box, Motion.at(box), colours, box)
 
     @property
@@ -74,7 +74,7 @@ class Track:
         self.outside = False
         self.best_score = max(self.best_score, float(score))
 
-    def absorb(self, later: "Track") -> None:
+    def absorb(self, later: Track) -> None:
         """Goes on as a new track that has turned out to be this vessel."""
         self.motion, self.at_edge, self.overlapped = later.motion, later.at_edge, later.overlapped
         self.sight(later.box, later.best_score, later.colours, later.last_seen)

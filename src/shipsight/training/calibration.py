@@ -36,7 +36,7 @@ class ViewLimits(NamedTuple):
     usual_view: UsualView
 
     @classmethod
-    def of(cls, train: list[Sample]) -> "ViewLimits":
+    def of(cls, train: list[Sample]) -> ViewLimits:
         return cls(min(BLANK_LEVELS, min(sample.contrast for sample in train) / 2), _usual_view(train))
 
 

@@ -44,7 +44,7 @@ class Footage:
     videos: list[Path]
 
     @classmethod
-    def at(cls, paths: list[Path], usual_size: float = math.inf) -> "Footage":
+    def at(cls, paths: list[Path], usual_size: float = math.inf) -> Footage:
         """A folder holds scenes if its photos are far larger than `usual_size`, the root of a training photo's area."""
         videos, sets, loose = list[Path](), list[list[Path]](), list[Path]()
         for path in paths:
@@ -68,7 +68,7 @@ class Footage:
     def __bool__(self) -> bool:
         return bool(self.subjects or self.scenes or self.videos)
 
-    def without(self, resolved: set[Path]) -> "Footage":
+    def without(self, resolved: set[Path]) -> Footage:
         subjects, scenes = (
             [path for path in part if path.resolve() not in resolved] for part in (self.subjects, self.scenes)
         )
@@ -136,7 +136,7 @@ def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def _opened(video: Path) -> "Source":
+def _opened(video: Path) -> Source:
     from shipsight.data.video.source import Source
 
     return Source(str(video), threading.Event())

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +21,8 @@ from shipsight.explanation.explain import explain
 from shipsight.fitting.held_out import HeldOutOutputs
 from shipsight.fitting.job import Job, Sample, bursts_of, labels_of
 from shipsight.fitting.pretrained import Pretrained
-from shipsight.methods.method import Method, Settings
+from shipsight.fitting.settings import Config
+from shipsight.methods.method import Method
 from shipsight.model.calibrated_network import CalibratedNetwork
 from shipsight.model.calibration import DEFAULT_UNKNOWN_RATE, Calibration, check_rate
 from shipsight.model.metadata import MODEL_SIGNATURE, Framing, Metadata
@@ -41,7 +42,7 @@ from shipsight.training.samples import Samples
 _FRAMING_PHOTOS = 8
 
 
-class Run(Generic[Settings]):
+class Run[Settings: Config]:
     """Making one checks all that can be checked before the photos are read."""
 
     def __init__(

@@ -67,7 +67,7 @@ def samples_from(dataset: Dataset, fingerprints: list[Fingerprint], classes: lis
         return Sample(example, label, group, burst, item.digest, item.aspect, item.contrast, key)
 
     used = train + val
-    samples = list(map(sample, used, renumbered(groups[used]), renumbered(grouping.bursts[used])))
+    samples = list(map(sample, used, renumbered(groups[used]), renumbered(grouping.bursts[used]), strict=True))
     return Samples(classes, samples[: len(train)], samples[len(train) :], {item.digest: item for item in fingerprints})
 
 

@@ -58,7 +58,7 @@ class Lookout:
 
     def watch(
         self, feed: Feed, progress: Progress, seconds: float | None = None, purpose: object = None
-    ) -> Generator[Event | TrackRecord, None, None]:
+    ) -> Generator[Event | TrackRecord]:
         """A run that was cut short is carried on by the next with the same feed, model and `purpose`."""
         yield from self._begin(feed, purpose)
         orders, mark = self._orders, self._mark

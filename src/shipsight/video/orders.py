@@ -38,7 +38,7 @@ class Layout(BaseModel):
         return self
 
     @classmethod
-    def of(cls, lines: Lines, region: Box | None) -> "Layout":
+    def of(cls, lines: Lines, region: Box | None) -> Layout:
         """A line with no name is called after its ends, so that its counts never mix with another's."""
         check_region(region)
         try:
@@ -78,7 +78,7 @@ class Orders:
         mqtt: str | None = None,
         send_all: bool = False,
         keep_gb: float = KEEP_GB,
-    ) -> "Orders":
+    ) -> Orders:
         if not 0.1 <= rate <= 60:
             raise ShipsightError(f"the rate is from 0.1 to 60 detections a second, not {rate}")
         if not 0.001 <= keep_gb <= 1e6:

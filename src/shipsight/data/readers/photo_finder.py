@@ -44,7 +44,7 @@ class PhotoFinder:
         return found
 
     @cached_property
-    def _index(self) -> "_Index":
+    def _index(self) -> _Index:
         return _Index(self.photos)
 
     def find(self, recorded: Iterable[str], source: Path, search: bool = True) -> dict[str, Path]:

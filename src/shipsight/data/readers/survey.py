@@ -20,7 +20,7 @@ class Survey:
     outputs: list[Path] = field(default_factory=list)  # folders that `watch` wrote
 
     @classmethod
-    def of(cls, root: Path) -> "Survey":
+    def of(cls, root: Path) -> Survey:
         survey = cls(root)
         for folder, names in walk(root):
             if marker_of(folder, "watch").exists():

@@ -36,7 +36,7 @@ class YoloConfig:
     settings: dict[str, Any]
 
     @classmethod
-    def read(cls, path: Path) -> "YoloConfig":
+    def read(cls, path: Path) -> YoloConfig:
         if is_name_list(path):
             return cls(path, {str(at): line.strip() for at, line in enumerate(read_text(path).splitlines())}, {})
         try:

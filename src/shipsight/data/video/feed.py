@@ -23,7 +23,7 @@ class Feed(ABC):
     @abstractmethod
     def segments(
         self, interval: float, log: Callable[[str], None], previews: bool = True, after: float | None = None
-    ) -> Generator[Segment, None, None]:
+    ) -> Generator[Segment]:
         """One for each `interval`. `after` is the second that an earlier run reached."""
 
 

@@ -36,7 +36,7 @@ class _Reader(threading.Thread):
 
 def paced(
     segments: Iterator[Segment], interval: float, can_wait: bool, stop: threading.Event, log: Callable[[str], None]
-) -> Generator[Segment, None, None]:
+) -> Generator[Segment]:
     """`can_wait` says that the source keeps what is not yet read, as a playlist does."""
     reader, costs = _Reader(segments, stop, can_wait), deque([0.0] * 5, maxlen=5)
     due, taken, skipped, reported, reported_at = 0.0, 0, 0, 0, time.monotonic() - 0.8 * _REPORT_SECONDS

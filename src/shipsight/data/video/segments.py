@@ -36,9 +36,7 @@ def preview_size(size: Sequence[int]) -> list[int]:
     return [max(2, 2 * round(side * scale / 2)) for side in size]
 
 
-def segmented(
-    frames: Iterator[TimedFrame], interval: float, previews: bool, due: float = 0
-) -> Generator[Segment, None, None]:
+def segmented(frames: Iterator[TimedFrame], interval: float, previews: bool, due: float = 0) -> Generator[Segment]:
     shrinker, converter = VideoReformatter(), VideoReformatter()
     size: list[int] = []  # of every preview, even if the camera's changes
     small: list[tuple[float, np.ndarray]] = []

@@ -66,7 +66,7 @@ class Source(Feed):
 
     def segments(
         self, interval: float, log: Callable[[str], None], previews: bool = True, after: float | None = None
-    ) -> Generator[Segment, None, None]:
+    ) -> Generator[Segment]:
         self._log = log
         if not self.recording:
             segments = segmented(self._clocked(self._live_frames(interval), after), interval, previews)
@@ -136,7 +136,7 @@ class Source(Feed):
             for timed in self._decoded(after):
                 if after is None or timed.time > after:
                     yield timed
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             self._damaged = True
         self.exhausted = not self.stop.is_set()
         if not timed and not self.stop.is_set():
@@ -173,7 +173,7 @@ class Source(Feed):
                     yield timed._replace(time=now)
             except av.ExitError:  # It timed out, and may only be a slow camera.
                 self._patience = min(2 * self._patience, _MOST_PATIENCE)
-            except (av.FFmpegError, OSError):
+            except av.FFmpegError, OSError:
                 pass  # Its text may hold the address, and every cause gets the same cure.
             # A camera's still is asked for again, which is no fault.
             if self._is_picture and frames == 1 and self._reopened_after(interval - (time.monotonic() - start - now)):

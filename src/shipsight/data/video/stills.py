@@ -47,7 +47,7 @@ class Stills(Feed):
 
     def segments(
         self, interval: float, log: Callable[[str], None], previews: bool = True, after: float | None = None
-    ) -> Generator[Segment, None, None]:
+    ) -> Generator[Segment]:
         size: list[int] = []  # of every preview, even if the camera's changes
         last = -np.inf if after is None else after
         while not self.stop.is_set():

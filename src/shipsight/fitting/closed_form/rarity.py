@@ -4,14 +4,14 @@ With so many features a ridge fit all but interpolates, so class weights do litt
 taught with n photos scores about n / (n + 8) of what it would with plenty. Each class's scores are divided by that.
 """
 
-import numpy as np
+from typing import Any
 
-from shipsight.core.boxes import Array
+import numpy as np
 
 _HALF_SCORE_PHOTOS = 8
 
 
-def gains_for(photos: Array, usual: float) -> Array:
+def gains_for[Array: Any](photos: Array, usual: float) -> Array:
     """The factor on each class's score, which is 1 for a class that has the `usual` number of photos."""
     return (1 + _HALF_SCORE_PHOTOS / photos.clip(min=1)) / (1 + _HALF_SCORE_PHOTOS / usual)
 

@@ -52,7 +52,7 @@ class Design:
     scale: float
 
     @classmethod
-    def of(cls, features: Tensor) -> "Design":
+    def of(cls, features: Tensor) -> Design:
         mean = sum((chunk.float().sum(0) for chunk in features.split(_CHUNK)), torch.zeros(())) / len(features)
         spread = sum(float((chunk - mean).square().sum()) for chunk in features.split(_CHUNK)) / len(features)
         return cls(features, mean, max(spread, 1e-6) ** 0.5)
@@ -81,7 +81,7 @@ class _Rows:
     photos: Tensor  # rows × classes: how much of an independent photo each row is to its class
     usual: float  # photos a class
 
-    def __getitem__(self, at: np.ndarray) -> "_Rows":
+    def __getitem__(self, at: np.ndarray) -> _Rows:
         return replace(
             self, labels=self.labels[at], groups=self.groups[at], targets=self.targets[at], photos=self.photos[at]
         )

@@ -41,11 +41,11 @@ class _Inverse:
     lost: Tensor  # rows × rows left out
 
     @classmethod
-    def of(cls, kernel: Tensor, weights: Tensor) -> "_Inverse":
+    def of(cls, kernel: Tensor, weights: Tensor) -> _Inverse:
         system = kernel + torch.diag(_PENALTY / weights)
         return cls(torch.cholesky_inverse(torch.linalg.cholesky(system)), system[:, :0])
 
-    def without(self, rows: Tensor) -> "_Inverse":
+    def without(self, rows: Tensor) -> _Inverse:
         root = torch.linalg.cholesky(self.whole[rows][:, rows])
         return replace(self, lost=torch.linalg.solve_triangular(root, self.whole[rows], upper=False).T)
 

@@ -53,7 +53,7 @@ class Checkpoint:
         write_whole(path, save(tensors, {_KEY: self.position.model_dump_json()}))
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         try:
             with safe_open(path, "pt") as file:
                 checkpoint = cls(Position.model_validate_json(file.metadata()[_KEY]))
@@ -65,7 +65,7 @@ class Checkpoint:
                     part, _, key = name.partition("/")
                     if part != "best":  # Version 1 may also hold a second copy of the network.
                         getattr(checkpoint, part)[key] = file.get_tensor(name).clone()
-        except (SafetensorError, ValidationError, KeyError, TypeError, AttributeError):
+        except SafetensorError, ValidationError, KeyError, TypeError, AttributeError:
             raise ShipsightError(f"{path} is not a readable checkpoint; delete it to start again") from None
         return checkpoint
 
