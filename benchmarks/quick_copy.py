@@ -38,8 +38,8 @@ def figures(model, examples, untaught):
 
 def draw(folder, seed, given, scratch):
     table = write_draw(scratch / "draw.csv", folder, given.each, seed)
-    trained = shipsight.train(table, scratch / "model", images=folder, quality=given.quality, device="cpu")
-    photos = read_sources(folder / "test.csv").examples[:: given.step], sorted((folder / "unknown").rglob("*.jpg"))
+    trained = shipsight.train(table, scratch / "model", images=folder, device="cpu")
+    photos = read_sources(folder / "test.csv").examples, sorted((folder / "unknown").rglob("*.jpg"))
     old_labels, old = figures(trained.model.thorough(), *photos)
     new_labels, new = figures(shipsight.load(scratch / "model", device="cpu").model, *photos)
     return {name: (old[name], new[name]) for name in old} | {"Same label": (1, np.mean(old_labels == new_labels))}
@@ -50,8 +50,6 @@ if __name__ == "__main__":
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--each", default="20", help="photos a class")
-    parser.add_argument("--quality", default="fast")
-    parser.add_argument("--step", type=int, default=1, help="takes every nth test photo")
     given = parser.parse_args()
     keep_freed_memory()
     memoise_encoders()

@@ -3,12 +3,13 @@ import os
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 from helpers import KINDS, QUICK, blotches, film, harbour, serving, without_torch
 from PIL import Image
 
 import shipsight
-from shipsight.data.drawings import draw, draw_set
+from shipsight.data.drawings import draw, draw_scene, draw_scenes, draw_set
 from shipsight.export import compilation
 from shipsight.runtime.onnx_runtime import OnnxRuntime, _providers
 
@@ -100,3 +101,13 @@ def test_an_export_takes_the_gpu_provider_only_where_there_is_one():
     assert _providers(both, "cpu") == _providers(both[1:], "auto") == both[1:]
     with pytest.raises(shipsight.ShipsightError, match="onnxruntime-gpu"):
         _providers(both[1:], "cuda")
+
+
+def test_the_finders_copy_gives_its_boxes(tmp_path):
+    data, size = draw_scenes(tmp_path / "data", 4, KINDS, size=(400, 200)), {"steps": 2, "crop": 64, "side": 120}
+    original = shipsight.train(data, tmp_path / "model", settings=QUICK | {"finder": size | {"batch_size": 4}})
+    quick, pixels = shipsight.load(tmp_path / "model", device="cpu"), np.array(draw_scene(KINDS, 9, (360, 220))[0])
+    (new,), (old,) = (item.model.finder.run([pixels]) for item in (quick, original))
+    assert isinstance(quick.model.finder._copy(), OnnxRuntime)
+    assert new["scores"][:5] == pytest.approx(old["scores"][:5], abs=0.01)
+    assert new["boxes"].shape == old["boxes"].shape

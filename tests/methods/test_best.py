@@ -31,7 +31,8 @@ def test_the_tower_in_timms_layout_gives_transformers_own_embedding():
         )
 
 
-def test_names_alone_make_a_model_that_says_it_is_uncalibrated(run, tmp_path):
+def test_names_alone_make_a_model_that_says_it_is_uncalibrated(run, tmp_path, monkeypatch):
+    monkeypatch.delenv("SHIPSIGHT_RUNTIME")
     trained = run("train", "--names", "rock, sailing boat,buoy,Rock,", "--out", tmp_path / "m", "--json").json
     assert (trained["estimated_macro_accuracy"], trained["calibrated"], len(trained["per_class"])) == (None, False, 3)
     for kind in NAMED:
@@ -40,6 +41,7 @@ def test_names_alone_make_a_model_that_says_it_is_uncalibrated(run, tmp_path):
     *answers, blank = model.predict([tmp_path / "new", Image.new("RGB", (99, 99))])
     assert [(item.label.lower(), item.calibrated) for item in answers] == [(kind, False) for kind in sorted(NAMED)]
     assert blank.unknown
+    assert model.model.runtime.original() is model.model.runtime  # SigLIP gets no 8-bit copy.
     assert "~" in run("predict", tmp_path / "m", tmp_path / "new/rock").out
     assert model.export(tmp_path / "m.onnx").agreement == 1
     assert not shipsight.load(tmp_path / "m.onnx").predict(draw("rock", 3))[0].calibrated

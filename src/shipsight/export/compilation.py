@@ -1,4 +1,4 @@
-"""Makes the quick copy of a model: ONNX graphs for this machine's ONNX Runtime, with any transformer in 8 bits."""
+"""Makes the quick copy of a model: ONNX graphs for this machine's ONNX Runtime, with DINOv2 in 8 bits."""
 
 from collections.abc import Callable
 from contextlib import suppress

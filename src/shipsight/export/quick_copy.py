@@ -16,20 +16,17 @@ from shipsight.core.cache import FeatureCache
 from shipsight.core.code import code_digest
 from shipsight.core.errors import ShipsightError
 from shipsight.core.progress import Progress
-from shipsight.model.metadata import DEFAULT_METHOD, FORMAT_VERSION
+from shipsight.model.metadata import DEFAULT_METHOD, FORMAT_VERSION, Metadata
 from shipsight.model.model import Model
 from shipsight.model.stored import StoredModel
 from shipsight.runtime.base import Arrays, Runtime
 from shipsight.runtime.batching import Batcher
 from shipsight.runtime.onnx_runtime import OnnxRuntime
 
-# The tuned methods' large convolutions are quicker in torch wherever it has bfloat16.
-_COPIED_METHODS = (DEFAULT_METHOD, "mobile", "names")
-
 
 def open_quickly(path: Path, device: str, progress: Progress) -> Model:
     copies = _Copies(stored := StoredModel.at(path), device, progress)
-    if not (_is_wanted() and stored.metadata.method in _COPIED_METHODS and copies.runs_on_cpu()):
+    if not (_is_wanted() and _suits(stored.metadata) and copies.runs_on_cpu()):
         return copies.original()
     metadata = stored.metadata.model_copy(update={"format_version": FORMAT_VERSION})
     finder = copies.of("finder") if metadata.finder else None
@@ -99,6 +96,13 @@ class _Copies:
                 graph = self._graphs.pop(part, None)
                 self._opened[part] = getattr(self.original(), part) if graph is None else OnnxRuntime(graph.tobytes())
             return self._opened[part]
+
+
+def _suits(metadata: Metadata) -> bool:
+    """Only DINOv2-S is known to bear 8 bits: SigLIP loses half of its accuracy. `mobile` stays in float32."""
+    settings = metadata.settings
+    is_small = str(settings.get("backbone")).startswith("vit_small") and settings.get("quality") != "best"
+    return metadata.method == "mobile" or (metadata.method == DEFAULT_METHOD and is_small)
 
 
 def _is_wanted() -> bool:

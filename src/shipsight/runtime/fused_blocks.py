@@ -1,4 +1,4 @@
-"""A transformer's blocks as ONNX Runtime's own fused 8-bit operators.
+"""DINOv2's blocks as ONNX Runtime's own fused 8-bit operators.
 
 They run a fifth faster than a traced and quantised block, and leaving them out of the trace halves its time.
 """
@@ -10,7 +10,7 @@ import torch
 from onnx import GraphProto, numpy_helper, parser
 from torch import Tensor, nn
 
-from shipsight.nn.encoders.vit import ViTEncoder
+from shipsight.nn.encoders.dinov2 import DinoEncoder
 
 _DOMAIN, _PLACEHOLDER = "com.microsoft", "ShipsightBlock"
 # 7 bits, because 8-bit products overflow on x86 processors without VNNI.
@@ -24,7 +24,7 @@ block (x) => (y) {{
     middle = Add(x, attended)
     renormed = LayerNormalization<epsilon = {epsilon:e}>(middle, norm2_weight, norm2_bias)
     wide = com.microsoft.DynamicQuantizeMatMul(renormed, fc1_weight, fc1_step, "", fc1_bias)
-    active = Gelu<approximate = "{approximate}">(wide)
+    active = Gelu(wide)
     narrow = com.microsoft.DynamicQuantizeMatMul(active, fc2_weight, fc2_step, "", fc2_bias)
     y = Add(middle, narrow)
 }}
@@ -54,11 +54,10 @@ class _Placeholder(nn.Module):
 def with_placeholders(network: nn.Module) -> list[Any]:
     """Changes the network, so that it is fit only for tracing. Returns the blocks that were taken out."""
     taken: list[Any] = []
-    for encoder in [module for module in network.modules() if isinstance(module, ViTEncoder)]:
+    for encoder in [module for module in network.modules() if isinstance(module, DinoEncoder)]:
         for depth, block in enumerate(encoder.vit.blocks):
-            if type(block.mlp).__name__ == "Mlp":  # The giant DINOv2's is gated, and is traced as it is.
-                encoder.vit.blocks[depth] = _Placeholder(block, len(taken))
-                taken.append(block)
+            encoder.vit.blocks[depth] = _Placeholder(block, len(taken))
+            taken.append(block)
     return taken
 
 
@@ -70,8 +69,7 @@ def fill_placeholders(model: Any, blocks: list[Any]) -> None:
             nodes.append(node)
             continue
         block = blocks[number := node.attribute[0].i]
-        approximate = "tanh" if "Tanh" in type(block.mlp.act).__name__ else "none"
-        text = _BLOCK.format(epsilon=block.norm1.eps, heads=block.attn.num_heads, approximate=approximate)
+        text = _BLOCK.format(epsilon=block.norm1.eps, heads=block.attn.num_heads)
         outer = {"": "", "x": node.input[0], "y": node.output[0]} | {
             key: f"block{number}/{key}" for key in weights[number]
         }
