@@ -60,7 +60,7 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--sets", nargs="*", default=["ships", "warships"])
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--workers", type=int, default=7, help="for each set. One run alone leaves a large GPU idle")
+    parser.add_argument("--workers", type=int, default=7, help="for each set")
     parser.add_argument("--minutes", type=float, default=9.5)
     given = parser.parse_args()
     data, out, deadline = given.data.resolve(), given.out.resolve(), time.monotonic() + 60 * given.minutes

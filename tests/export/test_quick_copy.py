@@ -104,7 +104,7 @@ def test_an_export_takes_the_gpu_provider_only_where_there_is_one():
 
 
 def test_the_finders_copy_gives_its_boxes(tmp_path):
-    data, size = draw_scenes(tmp_path / "data", 4, KINDS, size=(400, 200)), {"steps": 2, "crop": 64, "side": 120}
+    data, size = draw_scenes(tmp_path / "data", 4, KINDS, size=(400, 200)), {"steps": 2, "crop": 64, "side": 128}
     original = shipsight.train(data, tmp_path / "model", settings=QUICK | {"finder": size | {"batch_size": 4}})
     quick, pixels = shipsight.load(tmp_path / "model", device="cpu"), np.array(draw_scene(KINDS, 9, (360, 220))[0])
     (new,), (old,) = (item.model.finder.run([pixels]) for item in (quick, original))

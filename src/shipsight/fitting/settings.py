@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSeriali
 from shipsight.fitting.augment import Augmentation
 from shipsight.fitting.job import Job
 from shipsight.nn.encoders.backbones import build_backbone
-from shipsight.nn.heads import MARGINS, LossName
+from shipsight.nn.heads import MARGINS, LossName, Pairing
 
 # A model file holds only the name, because a path says something of its owner.
 LocalPath = Annotated[Path | None, PlainSerializer(lambda path: path and path.name)]
@@ -40,7 +40,7 @@ def _width_and_height(size: Any) -> Any:
     return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
 
 
-_LEAST_STEPS, _HEAD_RATE = 200, 10
+_LEAST_STEPS, _HEAD_RATE, _PAIR_TEMPERATURE = 200, 10, 0.1
 
 OptimizerName = Literal["sgd", "adam"]
 Side = Annotated[int, Field(ge=32, le=2048)]
@@ -77,7 +77,7 @@ class GradientConfig(Config):
     pairs: bool = False  # N-pair's batches, whatever the loss
     pair_warmup: int = Field(0, ge=0)  # steps without the N-pair loss
     pair_ramp: int = Field(0, ge=0)  # further steps over which its weight rises
-    pair_temperature: float | None = Field(None, gt=0)  # normalises its embeddings
+    pair_temperature: float | None = Field(None, ge=0)  # of its normalised embeddings; 0 leaves them as they are
     epochs: float | None = Field(None, gt=0)
     steps: int | None = Field(None, ge=0)
     batch_size: int = Field(16, ge=2, le=4096)
@@ -119,6 +119,12 @@ class GradientConfig(Config):
         rate = {"sgd": 1e-2, "adam": 1e-3}[self.optimizer] * self.usual_rate()
         length = {"epochs": self.epochs or epochs} if self.steps is None else {}
         return self.model_copy(update={"size": self.size or size, "learning_rate": self.learning_rate or rate} | length)
+
+    def pairing(self) -> Pairing:
+        usual = 0 if self.preset else _PAIR_TEMPERATURE
+        return Pairing(
+            self.pair_warmup, self.pair_ramp, usual if self.pair_temperature is None else self.pair_temperature
+        )
 
     def classifier_factor(self) -> float:
         return self.head_rate or (1 if self.preset else _HEAD_RATE)

@@ -15,7 +15,7 @@ from shipsight.methods.method import Method
 from shipsight.nn.encoders.backbones import build_backbone
 from shipsight.nn.encoders.body import Body, ScoringBody
 from shipsight.nn.encoders.trunk import Trunk
-from shipsight.nn.heads import Head, Pairing
+from shipsight.nn.heads import Head
 from shipsight.nn.networks.classifier import Classifier
 
 type Stages[Settings] = Callable[[Classifier, Settings, Job], list[Stage]]
@@ -44,8 +44,7 @@ def gradient_method[Settings: GradientConfig](
         built = body(settings, base, classes, weights)
         if isinstance(built, ScoringBody):
             return Classifier(built, nn.Identity(), settings.size, base)
-        pairing = Pairing(settings.pair_warmup, settings.pair_ramp, settings.pair_temperature)
-        head = Head(built.width, classes, settings.loss, settings.margin, settings.scale, pairing)
+        head = Head(built.width, classes, settings.loss, settings.margin, settings.scale, settings.pairing())
         return Classifier(built, head, settings.size, base)
 
     def fit(network: Classifier, settings: Settings, job: Job) -> HeldOutOutputs:

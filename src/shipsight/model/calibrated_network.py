@@ -133,7 +133,8 @@ class CalibratedNetwork(nn.Module):
         maps = look(image, label)._asdict()
         output = maps.pop("output")
         batches = self._calibrated(view, output, scales)._asdict()
-        batches["similarity"] = self.novelty.similarity(output.embedding)
+        # The remembered photos were seen with the zoom.
+        batches["similarity"] = self.novelty.similarity((network([image]) if scales is bar else output).embedding)
         return maps | {name: batch[0] for name, batch in batches.items() if batch is not None}
 
     def _calibrated(self, view: ViewQuality, output: Output, scales: Calibration | EarlyExit) -> CalibratedOutput:

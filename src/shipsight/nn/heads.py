@@ -33,7 +33,7 @@ class Pairing(NamedTuple):
 
     warmup: int = 0
     ramp: int = 0
-    temperature: float | None = None
+    temperature: float = 0
 
     def loss(self, embeddings: Tensor, step: int) -> Tensor:
         if self.temperature:

@@ -96,7 +96,7 @@ def picked(pick: Pick, by_arm: dict[str, list[Outcome]]) -> list[Outcome]:
     """A tie goes to the first that is named."""
     repeats = zip(*(by_arm[name] for name in pick.among), strict=True)
     best = [max(runs, key=lambda run: (not run.error, run.validation_accuracy or 0)) for runs in repeats]
-    return [run.model_copy(update={"arm": pick.name, "maps": []}) for run in best]
+    return [run.model_copy(update={"arm": pick.name, "maps": [], "history": []}) for run in best]
 
 
 def judged(claims: list[Claim], by_arm: dict[str, list[Outcome]]) -> list[ClaimSummary]:
