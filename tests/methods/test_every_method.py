@@ -14,11 +14,17 @@ def patches(tmp_path_factory):
     return planted_set(tmp_path_factory.mktemp("patches"))
 
 
+@pytest.fixture(autouse=True)
+def few_photos_for_framing(monkeypatch):
+    """Where a method has no map of its own, each costs 30 predictions."""
+    monkeypatch.setattr("shipsight.training.run._FRAMING_PHOTOS", 1)
+
+
 @pytest.mark.parametrize("method", [method.name for method in METHODS])
 def test_each_method_goes_through_every_command(run, patches, tmp_path, method):
     model, exported, tests = tmp_path / "model.safetensors", tmp_path / "model.onnx", patches / "images/test"
     settings = quick_settings(method)
-    # In a small picture every cell of VGG sees the patch, so none stands out. Each kind of branch gets a larger one once.
+    # In a small picture every cell of VGG sees the patch, so none stands out. Each branch gets a larger one once.
     too_small_to_point = method in ("inception-bcnn", "bcnn-ii", "inception")
     if method in ("bcnn", "bcnn-i"):
         settings["size"] = "192x128"

@@ -200,7 +200,7 @@ def test_part_rcnn_says_what_annotations_it_has(run, drawings, tmp_path):
         shipsight.train(drawings, method="part-rcnn", settings=quick_settings("part-rcnn"))
     lines = [f"{path},{path.parent.name},60,60,260,190" for path in drawings.glob("train/*/[01].jpg")]
     (tmp_path / "t.csv").write_text("\n".join(["path,label,xmin,ymin,xmax,ymax", *lines]))
-    flags = ["--method", "part-rcnn", "--backbone", "resnet18.a1_in1k", "--size", 64, "--epochs", 1]
+    flags = ["--method", "part-rcnn", "--backbone", "resnet18.a1_in1k", "--size", 64, "--epochs", 1, "--no-finder"]
     assert "object-only" in run("train", tmp_path / "t.csv", "--out", tmp_path / "m", *flags).err
 
 
