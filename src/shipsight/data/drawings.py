@@ -116,7 +116,8 @@ def _sea(width: int, height: int, horizon: float, random: np.random.Generator) -
     sky, sea = random.uniform((150, 175, 195), (205, 220, 245)), random.uniform((20, 65, 95), (70, 120, 160))
     waves = np.asarray(Image.fromarray(random.normal(0, 7, (60, 24)).astype(np.float32)).resize((width, height)))
     rows = np.arange(height)[:, None, None]
-    scene = np.where(rows < horizon, sky + 25 * rows / horizon, sea + waves[..., None])
+    above, below = sky + 25 * rows / horizon, sea + waves[..., None]
+    scene = np.where(rows < horizon, above, below)
     return Image.fromarray(scene.clip(0, 255).astype(np.uint8))
 
 

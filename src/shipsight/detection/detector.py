@@ -20,7 +20,8 @@ class Detections(NamedTuple):
 
     def within(self, window: np.ndarray) -> Detections:
         """From fractions of a window to fractions of the picture that it is a window on."""
-        return Detections(self.boxes * np.tile(window[2:] - window[:2], 2) + np.tile(window[:2], 2), self.scores)
+        corner, extent = window[:2], window[2:] - window[:2]
+        return Detections(self.boxes * np.tile(extent, 2) + np.tile(corner, 2), self.scores)
 
 
 class TrackingScores(NamedTuple):

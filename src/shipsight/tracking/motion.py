@@ -54,5 +54,6 @@ class Motion:
         self.extent = self.extent + _GROWTH * (box[2:] - box[:2] - self.extent)
 
     def keep_within(self, box: np.ndarray) -> None:
-        half = np.minimum(self.extent, box[2:] - box[:2]) / 2
+        room: np.ndarray = box[2:] - box[:2]
+        half = self.extent.clip(max=room) / 2
         self.centre = self.centre.clip(box[:2] + half, box[2:] - half)

@@ -94,5 +94,6 @@ def least_margin(margins: np.ndarray, leads: np.ndarray) -> float:
     expected = slope * margins + intercept
     chances = ndtr(-expected / max(float(np.std(leads - expected, ddof=2)), 1e-6))
     order = np.argsort(-margins)
-    changes = np.maximum(np.cumsum(leads[order] < 0), np.cumsum(chances[order]))
+    seen, foreseen = (leads[order] < 0).cumsum(), chances[order].cumsum()
+    changes = np.maximum(seen, foreseen)
     return float(margins[order][min((changes <= MOST_CHANGED * len(margins)).sum(), len(margins) - 1)])

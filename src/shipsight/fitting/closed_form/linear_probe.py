@@ -90,7 +90,8 @@ def _with_like_views_joined(samples: list[Sample], embeddings: Tensor) -> list[S
     for group in members_of(groups_of(samples)):
         for members in np.array_split(group, 1 + len(group) // 2000) if len(set(bursts[group])) > 1 else ():
             directions = F.normalize(embeddings[members].float() - centre, dim=1)
-            pairs.append(bursts[members[np.argwhere((directions @ directions.T).numpy() > SAME_VIEW)]])
+            alike = np.argwhere((directions @ directions.T).numpy() > SAME_VIEW)
+            pairs.append(bursts[members[alike]])
     if not pairs:
         return samples
     joined = components(np.concatenate(pairs), bursts.max() + 1)
