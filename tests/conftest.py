@@ -28,9 +28,8 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHIPSIGHT_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("SHIPSIGHT_CACHE_GB", raising=False)
-        patch.setenv(
-            "SHIPSIGHT_RUNTIME", "torch"
-        )  # A quick copy of every model would take minutes. It has its own tests.
+        # A quick copy of every model would take minutes. It has its own tests.
+        patch.setenv("SHIPSIGHT_RUNTIME", "torch")
         yield
 
 

@@ -28,6 +28,14 @@ def default_runtime(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
+@pytest.fixture
+def eight_bits():
+    """Drawings are too alike to get them unasked."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compilation, "_LEAST_DISTANCE", 0)
+        yield
+
+
 def assert_alike(quick, original):
     for new, old in zip(quick.predict(PICTURES), original.predict(PICTURES), strict=True):
         assert (new.unknown, new.unknown_reason) == (old.unknown, old.unknown_reason)
@@ -35,6 +43,7 @@ def assert_alike(quick, original):
         assert old.unknown or (new.label, new.confidence) == (old.label, pytest.approx(old.confidence, abs=0.05))
 
 
+@pytest.mark.usefixtures("eight_bits")
 def test_the_copy_is_made_once_and_serves_every_verb(
     run, model, model_path, drawings, detector_path, tmp_path, monkeypatch
 ):
@@ -89,6 +98,11 @@ def test_a_cache_that_cannot_be_written_costs_only_time(small_path, tmp_path, mo
     assert_alike(quick, shipsight.load(small_path, device="cpu"))
 
 
+def test_photos_that_are_much_alike_get_a_copy_that_adds_no_noise(model, model_path, drawings):
+    quick, original = (item.predict(drawings / "test") for item in (shipsight.load(model_path, device="cpu"), model))
+    assert np.mean([new.unknown_score - old.unknown_score for new, old in zip(quick, original, strict=True)]) < 0.2
+
+
 def test_a_misspelt_runtime_is_refused(run, model_path, drawings, monkeypatch):
     monkeypatch.setenv("SHIPSIGHT_RUNTIME", "onxx")
     assert run("predict", model_path, drawings).refused("auto or torch")
@@ -103,6 +117,7 @@ def test_an_export_takes_the_gpu_provider_only_where_there_is_one():
         _providers(both[1:], "cuda")
 
 
+@pytest.mark.usefixtures("eight_bits")
 def test_the_finders_copy_gives_its_boxes(tmp_path):
     data, size = draw_scenes(tmp_path / "data", 4, KINDS, size=(400, 200)), {"steps": 2, "crop": 64, "side": 128}
     original = shipsight.train(data, tmp_path / "model", settings=QUICK | {"finder": size | {"batch_size": 4}})

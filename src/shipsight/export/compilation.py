@@ -14,11 +14,15 @@ from torch import Tensor, nn
 from shipsight.core.cache import FeatureCache
 from shipsight.core.errors import ShipsightError
 from shipsight.export.graph import OnePicture, finish, trace
+from shipsight.model.calibration import Calibration
 from shipsight.model.model import Model
 from shipsight.runtime.devices import CPU, choose_device, freeze_on
 from shipsight.runtime.fused_blocks import fill_placeholders, with_placeholders
 from shipsight.runtime.onnx_runtime import OnnxRuntime
 from shipsight.runtime.tracing import to_graph
+
+# Drawings leave 0.10 and 0.42 unexplained, and their unknown scores rise by 0.9. Photos leave more, and rise by 0.1.
+_LEAST_DISTANCE, _LEAST_VARIANCE = 0.12, 0.5
 
 
 def compiled(model: Model, cache: FeatureCache) -> dict[str, np.ndarray]:
@@ -35,12 +39,18 @@ def compiled(model: Model, cache: FeatureCache) -> dict[str, np.ndarray]:
 def _recogniser(model: Model, cache: FeatureCache) -> bytes:
     network: Any = deepcopy(model.network)
     freeze_on(network, CPU, torch.float32)
-    blocks, network.calibration = with_placeholders(network), _Numbers(network.calibration)
+    blocks = [] if _is_narrow(network.calibration) else with_placeholders(network)
+    network.calibration = _Numbers(network.calibration)
     layout = model.metadata.method, model.metadata.settings, len(network.novelty.centre)
     fill_placeholders(
         traced := _graph_of(OnePicture(network), layout, lambda: trace(network, fold=False), cache), blocks
     )
     return finish(traced, None, model, features=True)
+
+
+def _is_narrow(calibration: Calibration) -> bool:
+    """Among photos this alike, the noise of 8 bits would look like novelty, and known ones would be flagged."""
+    return calibration.distance.mean < _LEAST_DISTANCE and calibration.variance.mean < _LEAST_VARIANCE
 
 
 def _finder(model: Model, cache: FeatureCache) -> bytes:
