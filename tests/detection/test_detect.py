@@ -52,19 +52,20 @@ def test_the_default_detector_gives_transformers_own_boxes_in_any_shape_of_pictu
         kind.from_pretrained(DEFAULT_DETECTOR) for kind in (AutoModelForObjectDetection, AutoImageProcessor)
     )
     assert (detector.finds, detector.min_score) == (["boat"], 0.85)
+    assert len(detector.as_onnx()) < 0.6 * 4 * model.num_parameters()
     for size in [(800, 450), (1200, 300)]:
         image = draw("container ship", 3, size)
         expected = model(**processor(image, do_resize=False, return_tensors="pt"))
         score, query = (
             expected.logits[0].softmax(1)[:, [model.config.label2id[name] for name in BOAT_LIKE]].sum(1).max(0)
         )
-        (found,) = OnnxRuntime(detector.path).run([np.asarray(image)])
+        (found,) = OnnxRuntime(detector.as_onnx()).run([np.asarray(image)])
         box = found["boxes"][found["scores"].argmax()]
         assert found["scores"].max() == pytest.approx(score.item(), rel=0.02)
         assert (box[:2] + box[2:]) / 2 == pytest.approx(expected.pred_boxes[0, query, :2].tolist(), abs=0.02)
 
 
-def test_a_d_fine_folder_converts_to_the_same_boxes(tmp_path):
+def test_a_d_fine_folder_converts_to_the_same_boxes_even_where_the_cache_is_unwritable(tmp_path, monkeypatch):
     from transformers import DFineConfig, DFineForObjectDetection, RTDetrImageProcessor
 
     torch.manual_seed(0)
@@ -73,9 +74,10 @@ def test_a_d_fine_folder_converts_to_the_same_boxes(tmp_path):
     model(torch.rand(2, 3, 128, 128))
     model.eval().save_pretrained(tmp_path)
     RTDetrImageProcessor(size={"height": 128, "width": 128}).save_pretrained(tmp_path)
+    monkeypatch.setenv("SHIPSIGHT_CACHE", str(tmp_path / "config.json"))
     detector, pixels = GeneralDetector(tmp_path, Progress()), np.array(draw("tug", 0, (128, 128)))
     expected = model(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255).logits.sigmoid().max().item()
-    assert OnnxRuntime(detector.path).run([pixels])[0]["scores"].max() == pytest.approx(expected, abs=1e-3)
+    assert OnnxRuntime(detector.as_onnx()).run([pixels])[0]["scores"].max() == pytest.approx(expected, abs=1e-3)
     assert detector.blind_spots(["Green buoy", "rock", "sea tug"]).count("can't find rock.")
 
 

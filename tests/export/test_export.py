@@ -12,9 +12,11 @@ from helpers import KINDS, quick_settings, without_torch, write
 
 import shipsight
 from shipsight.data.drawings import draw
-from shipsight.export import export, quantise
+from shipsight.export import export
+from shipsight.export.corrections import corrections
 from shipsight.inference.classification import Classification
 from shipsight.metrics import log_softmax
+from shipsight.runtime import quantise
 from shipsight.runtime.tracing import to_graph
 
 
@@ -125,7 +127,7 @@ def test_recalibration_undoes_a_known_distortion():
         [Classification(np.exp(log_softmax(row * factor)), drift) for row in logits]
         for factor, drift in [(1, 0), (0.8, 0.3)]
     )
-    assert quantise.corrections(original, changed) == pytest.approx((1.25, 0.3), abs=1e-3)
+    assert corrections(original, changed) == pytest.approx((1.25, 0.3), abs=1e-3)
 
 
 def test_refusals(run, onnx_path, detector_path, model_path, drawings, tmp_path):

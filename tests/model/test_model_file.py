@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from huggingface_hub import constants
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import shipsight
+from shipsight.runtime.devices import set_precision
 
 
 def rewritten(source, target, change):
@@ -83,3 +85,13 @@ def test_a_file_without_the_optional_parts_gives_the_same_answers(model, model_p
     added = {"framing": True, "settings": {"quality", "siglip_weights"}, "training": {"calibrated"}}
     save_file(tensors, path, {"shipsight": model.metadata.model_dump_json(exclude=added)})
     assert shipsight.load(path).predict(drawings / "test") == model.predict(drawings / "test")
+
+
+def test_a_machine_without_bfloat16_writes_no_larger_a_file(model_path, tmp_path):
+    sizes = []
+    for precision in (torch.bfloat16, torch.float32):
+        model = shipsight.load(model_path)
+        set_precision(model.model.network, precision)
+        model.save(tmp_path / "model")
+        sizes.append((tmp_path / "model").stat().st_size)
+    assert sizes[1] < 1.01 * sizes[0]

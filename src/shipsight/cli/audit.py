@@ -1,13 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import shipsight
-from shipsight.auditing.results import Audit, LabelledPhoto
 from shipsight.cli import options
 from shipsight.cli.show import as_json, finish, say, table
 from shipsight.core.words import confidence, flag, place, some
+
+if TYPE_CHECKING:
+    from shipsight.auditing.results import Audit, LabelledPhoto
 
 _LINES = 10
 

@@ -7,7 +7,6 @@ from shipsight.cli.evaluate import show_evaluation
 from shipsight.cli.predict import show_predictions
 from shipsight.cli.show import say
 from shipsight.cli.train import show_training
-from shipsight.data.drawings import KINDS, draw, draw_scene, draw_scenes, draw_set
 
 _TRAIN_EACH, _TEST_EACH = 8, 3
 _SCENES, _SCENE_KINDS, _FINDER_STEPS = 10, ("buoy", "container ship", "rock", "sailing boat", "tug"), 100
@@ -15,6 +14,8 @@ _SCENES, _SCENE_KINDS, _FINDER_STEPS = 10, ("buoy", "container ship", "rock", "s
 
 def demo(weights: options.Weights = None, device: options.Device = "auto") -> None:
     """Train, evaluate and predict on drawings. Needs no data."""
+    from shipsight.data.drawings import KINDS, draw, draw_set
+
     folder = Path(tempfile.mkdtemp(prefix="shipsight-demo-"))
     data, new, model = folder / "drawings", folder / "new", folder / "demo.safetensors"
     draw_set(data / "train", _TRAIN_EACH)
@@ -44,6 +45,8 @@ def demo(weights: options.Weights = None, device: options.Device = "auto") -> No
 
 def show_scenes(folder: Path, device: str) -> None:
     """Leaves its last picture at found/harbour.jpg."""
+    from shipsight.data.drawings import draw_scene, draw_scenes
+
     data, model, harbour, found = (folder / name for name in ("scenes", "scenes.safetensors", "harbour.jpg", "found"))
     draw_scenes(data, _SCENES, _SCENE_KINDS)
     draw_scene(_SCENE_KINDS, 203)[0].save(harbour, quality=90)

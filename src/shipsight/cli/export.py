@@ -65,5 +65,5 @@ def detector(
     from shipsight.detection.general import GeneralDetector
 
     check_destination(out, ONNX_SIGNATURE, "export")
-    write_whole(out, GeneralDetector(name, Progress(True)).path.read_bytes())
+    write_whole(out, GeneralDetector(name, Progress(True)).as_onnx())
     say(f"Saved {out}. Pass it to `watch` or `predict` with --detector.")

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torchvision.ops import box_convert
@@ -12,13 +13,17 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection, loggin
 
 from shipsight.core.errors import ShipsightError, first_line
 from shipsight.core.hub import fetch
+from shipsight.data.drawings import KINDS, draw_scene
 from shipsight.detection.format import FINDS_KEY, MIN_SCORE_KEY, OUTPUTS
 from shipsight.nn.patches import planar
-from shipsight.runtime.tracing import to_graph
+from shipsight.runtime.quantise import quantised, with_scalings_folded
+from shipsight.runtime.tracing import nodes_within, to_graph
 
 # From above, a COCO detector takes small craft for surfboards, and water buses for buses or trains.
 BOAT_LIKE = ("boat", "surfboard", "bus", "train")
 _DETR_MIN_SCORE = 0.85  # Its softmax is far surer of itself than its successors' sigmoids.
+# The exporter names the backbone's layers by two paths.
+_BACKBONE = ("model.model.backbone.model", "model.backbone.model")
 _FILES = ("model.safetensors", "config.json", "preprocessor_config.json")
 
 
@@ -40,7 +45,7 @@ class _Vessels(nn.Module):
         return box_convert(found.pred_boxes[0], "cxcywh", "xyxy"), scores
 
 
-def converted(source: str) -> bytes:
+def converted(source: str, int8: bool) -> bytes:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # ONNX can't express D-FINE's assertions about tensors.
@@ -58,7 +63,16 @@ def converted(source: str) -> bytes:
     fixed = [processor.size.get(side) for side in ("height", "width")]
     example = torch.zeros(*(fixed if all(fixed) else (288, 512)), 3, dtype=torch.uint8)
     graph = to_graph(_Vessels(model, processor, list(wanted)), example, OUTPUTS, any_size=not all(fixed))
+    if int8:
+        graph = _with_backbone_in_8_bits(graph)
     graph.metadata_props.add(key=FINDS_KEY, value=json.dumps(["boat"] if general else list(wanted.values())))
     if model.config.model_type == "detr":
         graph.metadata_props.add(key=MIN_SCORE_KEY, value=str(_DETR_MIN_SCORE))
     return graph.SerializeToString()
+
+
+def _with_backbone_in_8_bits(graph: Any) -> Any:
+    """Drawings set its ranges, so that no photo is needed. Photos gave no better boxes."""
+    folded = with_scalings_folded(graph)
+    scenes = (np.array(draw_scene(KINDS[seed : seed + 4], seed, (400, 225))[0]) for seed in range(4))
+    return quantised(folded, nodes_within(folded, _BACKBONE), scenes)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 # For a detector that takes any size. With fewer pixels than it was trained on, DETR's boxes slip downward.
 _PIXELS = 800 * 450
 _USUAL_MIN_SCORE = 0.7
-_CONVERSION = 2  # part of the cache's key
+_CONVERSION = 3  # part of the cache's key
 _NO_VESSEL = re.compile(
     r"\b(buoy|rock|reef|marker|beacon|light ?house|ice(berg)?|island|platform|rig|turbine|debris|"
     r"mine|swimmer|diver|person|whale|dolphin|seal|bird|pier|quay|crane|bridge)s?$"
@@ -36,14 +37,17 @@ class GeneralDetector(Detector):
 
     def __init__(self, source: StrPath | None, progress: Progress, tiles: bool = True) -> None:
         """`source` is an ONNX file, a folder with a transformers model, or a name on the hub."""
-        self.path, self._tiles = _as_onnx(str(source or DEFAULT_DETECTOR), progress), tiles
-        self._runtime = OnnxRuntime(self.path)
+        self._graph, self._tiles = _as_onnx(str(source or DEFAULT_DETECTOR), progress), tiles
+        self._runtime = OnnxRuntime(self._graph)
         inputs = {name: item.type for name, item in self._runtime.inputs.items()}
         if inputs != {"image": "tensor(uint8)"} or OUTPUTS - self._runtime.outputs.keys():
             raise ShipsightError(f"{source} is not a detector that takes `image` and gives `boxes` and `scores`")
         self._shape = self._runtime.inputs["image"].shape[:2]
         self.finds: list[str] = json.loads(self._runtime.metadata.get(FINDS_KEY, "[]"))
         self.min_score = json.loads(self._runtime.metadata.get(MIN_SCORE_KEY, "null")) or _USUAL_MIN_SCORE
+
+    def as_onnx(self) -> bytes:
+        return self._graph if isinstance(self._graph, bytes) else self._graph.read_bytes()
 
     def blind_spots(self, classes: list[str]) -> str:
         """A class is judged by the last word of its name, so a pilot boat is no person."""
@@ -72,7 +76,7 @@ class GeneralDetector(Detector):
         return np.asarray(image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom), reducing_gap=2))
 
 
-def _as_onnx(source: str, progress: Progress) -> Path:
+def _as_onnx(source: str, progress: Progress) -> Path | bytes:
     if Path(source).is_file():
         return Path(source)
     if source.lower().endswith(".onnx"):
@@ -80,9 +84,12 @@ def _as_onnx(source: str, progress: Progress) -> Path:
     own_files = [(str(path.resolve()), path.stat().st_mtime) for path in sorted(Path(source).glob("*.*"))]
     key = hashlib.sha256(repr((_CONVERSION, source, own_files)).encode()).hexdigest()[:24]
     cached = cache_folder() / "detectors" / f"{key}.onnx"
-    if not cached.exists():
-        from shipsight.detection.convert import converted
+    if cached.exists():
+        return cached
+    from shipsight.detection.convert import converted
 
-        progress.say(f"Preparing the detector {source}. This happens once.")
-        write_whole(cached, converted(source))
-    return cached
+    progress.say(f"Preparing the detector {source}. This happens once.")
+    graph = converted(source, int8=source == DEFAULT_DETECTOR)  # No other is known to bear 8 bits.
+    with suppress(ShipsightError):
+        write_whole(cached, graph)
+    return graph

@@ -73,7 +73,8 @@ def export(
     crops = photos or _drawings(_DRAWINGS_FOR_INT8 if int8 else len(_SHAPES))
     original, original_rate = run(model, crops, "Running the original")
     if int8:
-        from shipsight.export.quantise import corrections, quantised
+        from shipsight.export.corrections import corrections
+        from shipsight.runtime.quantise import quantised
 
         spread, side = photos[:: max(1, len(photos) // _RANGE_PHOTOS)], model.metadata.preprocessing.working_side
         pictures = (load_photo(*crop, side).pixels for crop in spread) if photos else None

@@ -32,10 +32,17 @@ def write_model(path: Path, model: Model) -> None:
     finder = model.finder_network.state_dict(prefix=_FINDER) if model.finder else {}
     kept = vars(model.exemplars) if model.exemplars else {}
     exemplars = {EXEMPLARS + name: torch.tensor(part) for name, part in kept.items()}
-    tensors = model.network.state_dict() | finder | sketches | exemplars
+    tensors = _halved(model.network.state_dict()) | finder | sketches | exemplars
     stored = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
     check_destination(path, MODEL_SIGNATURE, "model")
     write_whole(path, save(stored, {METADATA_KEY: model.metadata.stored()}))
+
+
+def _halved(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A machine without bfloat16 holds the rounded matrices in float32, which would double the file."""
+    matrices = {key: part for key, part in tensors.items() if key.startswith("network.") and part.ndim > 1}
+    rounded = {key: part.bfloat16() for key, part in matrices.items() if part.dtype == torch.float32}
+    return tensors | {key: part for key, part in rounded.items() if torch.equal(part.float(), tensors[key])}
 
 
 def build_model(stored: StoredModel, device: str) -> Model:

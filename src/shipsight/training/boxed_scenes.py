@@ -1,5 +1,6 @@
 """The three sources of boxes for a finder: people, the recogniser's zoom, and the general detector."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -77,7 +78,7 @@ def detected_scenes(
     frames: SceneSet, detector: GeneralDetector, first_group: int, progress: Progress
 ) -> list[BoxedScene]:
     """Its answers are cached, so that a run that resumes doesn't wait for them again."""
-    cache = FeatureCache(repr((detector.path.resolve(), detector.path.stat().st_mtime)))
+    cache = FeatureCache(hashlib.sha256(detector.as_onnx()).hexdigest())
     cache.keep([mark.digest for mark in frames.fingerprints])
 
     def detect(at: int) -> Detections:

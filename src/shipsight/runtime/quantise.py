@@ -1,4 +1,4 @@
-"""Quantises a graph's encoders to 8 bits, and measures what that does to its calibration."""
+"""Quantises a graph's encoders to 8 bits."""
 
 import logging
 import math
@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnxruntime.quantization import QuantType, quantize_dynamic, quantize_static
-from scipy.optimize import minimize_scalar
+from onnxruntime.quantization import QuantType, quant_pre_process, quantize_dynamic, quantize_static
 
 from shipsight.core.errors import ShipsightError
-from shipsight.inference.classification import Classification
-from shipsight.metrics import log_softmax
 
 
 def quantised(model: Any, nodes: Collection[str], pictures: Iterable[np.ndarray] | None) -> Any:
@@ -55,6 +52,14 @@ def quantised(model: Any, nodes: Collection[str], pictures: Iterable[np.ndarray]
         logging.disable(logging.NOTSET)
 
 
+def with_scalings_folded(model: Any) -> Any:
+    """A batch norm that is written as a product and a sum joins the convolution before it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx.save(model, path := Path(scratch) / "model.onnx")
+        quant_pre_process(path, path, skip_symbolic_shape=True)
+        return onnx.load(path)
+
+
 def _with_transposes_folded(original: Any) -> Any:
     """The exporter transposes large weights at run time, and the quantiser knows only those that are stored ready."""
     model = deepcopy(original)
@@ -71,17 +76,3 @@ def _with_transposes_folded(original: Any) -> Any:
     del model.graph.initializer[:], model.graph.value_info[:]
     model.graph.initializer.extend(kept)
     return model
-
-
-def corrections(original: list[Classification], changed: list[Classification]) -> tuple[float, float]:
-    """The factor on the logits, and the drift of the unknown score, that bring `changed` nearest to `original`.
-
-    This needs no labels, so photos that the model was trained on serve as well as any.
-    """
-    targets = np.array([item.probabilities for item in original], float)
-    logits = np.log(np.array([item.probabilities for item in changed], float).clip(min=1e-30))
-    best = minimize_scalar(
-        lambda factor: -(targets * log_softmax(factor * logits)).sum(), bounds=(0.5, 2), method="bounded"
-    )
-    drifts = [new.unknown_score - old.unknown_score for old, new in zip(original, changed, strict=True)]
-    return float(best.x), float(np.median(drifts))
