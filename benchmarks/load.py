@@ -3,10 +3,12 @@
 import argparse
 import http.client
 import itertools
+import os
 import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter, sleep
 
@@ -23,13 +25,21 @@ def resident_megabytes(process):
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
 
 
+@contextmanager
+def serving(*arguments, **environment):
+    command = [sys.executable, "-m", "shipsight", "serve", *arguments, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as server:
+        try:
+            yield server, int(server.stdout.readline().rstrip("/\n").rpartition(":")[2])
+        finally:
+            server.kill()
+
+
 def under_load(model, photos, seconds):
     """The statuses, the good answers a second, and the server's memory after a quarter of the time and at the end."""
     good = [_FORM % path.read_bytes() for path in photos]
     corrupt, oversized = _FORM % photos[0].read_bytes()[:2000], _FORM % bytes(MAX_UPLOAD_BYTES)
-    command = [sys.executable, "-m", "shipsight", "serve", model, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        port = int(server.stdout.readline().rstrip("/\n").rpartition(":")[2])
+    with serving(model) as (server, port):
 
         def client(number):
             statuses, connection = Counter(), http.client.HTTPConnection("127.0.0.1", port)
@@ -42,16 +52,13 @@ def under_load(model, photos, seconds):
                 if perf_counter() - began > seconds:
                     return statuses
 
-        try:
-            with ThreadPoolExecutor(CLIENTS) as pool:
-                began = perf_counter()
-                clients = pool.map(client, range(CLIENTS))
-                sleep(seconds / 4)
-                early = resident_megabytes(server)
-                statuses = sum(clients, Counter())
-            return statuses, statuses[200] / (perf_counter() - began), (early, resident_megabytes(server))
-        finally:
-            server.kill()
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            began = perf_counter()
+            clients = pool.map(client, range(CLIENTS))
+            sleep(seconds / 4)
+            early = resident_megabytes(server)
+            statuses = sum(clients, Counter())
+        return statuses, statuses[200] / (perf_counter() - began), (early, resident_megabytes(server))
 
 
 if __name__ == "__main__":

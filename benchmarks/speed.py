@@ -1,181 +1,144 @@
-"""Time and peak memory of every command and interface, on generated inputs, beside the floor (Linux).
+"""Time and peak memory of every feature, through the command, Python, HTTP and the exports (Linux).
 
-The floor is decoding plus the networks' arithmetic at this machine's matrix-multiply rate. It leaves out start-up.
+The photos are `harbor`'s, on which no speed was tuned.
 """
 
 import argparse
-import json
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 
-import av
-import numpy as np
-import torch
-from load import under_load
+import requests
+from load import resident_megabytes, serving
 from measure import measured
 from PIL import Image
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
-import shipsight
 from shipsight.core.files import images_under
-from shipsight.core.images import load_photo
-from shipsight.core.parallel import cores
-from shipsight.data.drawings import KINDS, draw
-from shipsight.runtime.devices import fastest_precision
 
-API = """
+CALL = """
 import shipsight, sys, time
-model, began = shipsight.load(sys.argv[1]), time.perf_counter()
-model.predict(sys.argv[2])
+model = shipsight.load(sys.argv[1])
+model.model.runtime.prepare()
+began = time.perf_counter()
+model.{}
 print(time.perf_counter() - began)
 """
 
 
-def matrix_rate(dtype):
-    """Operations a second, at best."""
-    matrix, times = torch.randn(2048, 2048).to(dtype), []
-    for _ in range(8):
-        began = perf_counter()
-        matrix @ matrix
-        times.append(perf_counter() - began)
-    return 2 * 2048**3 / min(times)
+def show(job, size, seconds, gigabytes):
+    print(f"| {job} | {size} | {seconds:.{1 if seconds > 1 else 2}f} s | {gigabytes:.2f} GB |", flush=True)
 
 
-def operations(network, example):
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        network(example)
-    return counter.get_total_flops()
+def count_of(data):
+    return f"{len(list(images_under(data))):,}" if data.is_dir() else "1"
 
 
 class Bench:
-    def __init__(self, folder):
-        self.folder = folder
-        self.rates = {dtype: matrix_rate(dtype) for dtype in (torch.float32, fastest_precision(torch.device("cpu")))}
-        self.arithmetic = {}  # seconds a photo
-        print("| Job | Time | Peak memory | Floor | Time ÷ floor |\n|---|---|---|---|---|")
+    def __init__(self, data, scratch):
+        self.data, self.scratch, self.cache = data, scratch, {"SHIPSIGHT_CACHE": str(scratch / "cache")}
+        self.few, self.many = data / "harbor/test", data / "harbor"
+        self.one = next(iter(images_under(self.few)))
+        self.huge, self.frames = scratch / "huge", scratch / "frames"
+        self.huge.mkdir()
+        self.frames.mkdir()
+        for number, path in enumerate(list(images_under(self.few))[:20]):
+            Image.open(path).convert("RGB").resize((6000, 4000)).save(self.huge / f"{number}.jpg", quality=90)
+        for path in list(images_under(data / "fleet/test"))[:20]:
+            Image.open(path).convert("RGB").resize((1920, 1080)).save(self.frames / path.name)
 
-    def photos(self, name, classes, each, size=(224, 160)):
-        for label in range(classes):
-            (self.folder / name / str(label)).mkdir(parents=True)
-            for number in range(each):
-                path = self.folder / name / str(label) / f"{number}.jpg"
-                if number >= 200:  # Only `predict` gets so many, and it has no cache.
-                    shutil.copy(path.with_stem(str(number % 200)), path)
-                    continue
-                seed = len(name) * 10**6 + label * 1000 + number
-                image = draw(KINDS[label % len(KINDS)], seed, (224, 160)).resize(size)
-                grain = np.random.default_rng(number).integers(0, 12, (*size[::-1], 3), np.uint8)
-                Image.fromarray(np.minimum(np.asarray(image), 243) + grain).save(path, quality=90)
-        return self.folder / name
+    def run(self, *arguments):
+        return measured("-m", "shipsight", *arguments, **self.cache)
 
-    def learn(self, path, dtype):
-        model = shipsight.load(path, device="cpu").model.network
-        picture = [torch.zeros(160, 224, 3, dtype=torch.uint8)]
-        self.arithmetic[path.stem] = operations(model.network, picture) / self.rates[dtype]
+    def command(self, job, size, *arguments):
+        show(job, size, *self.run(*arguments)[1:])
 
-    def floor(self, model, data):
-        paths = list(images_under(data)) if data.is_dir() else [data]
+    def call(self, job, model, call, data):
+        done = measured("-c", CALL.format(call), model, data, **self.cache)
+        show(f"Python {job}", count_of(data), float(done.output), done.gigabytes)
+
+    def post(self, model, route, data):
+        def send(path):
+            requests.post(f"http://127.0.0.1:{port}{route}", files={"file": path.read_bytes()}).raise_for_status()
+
+        with serving(model, **self.cache) as (server, port), ThreadPoolExecutor(4) as clients:
+            began = perf_counter()
+            list(clients.map(send, images_under(data)))
+            show(f"`POST {route}`", count_of(data), perf_counter() - began, resident_megabytes(server) / 1000)
+
+    def learning(self, model):
+        # Under another name, as a folder called val is held out.
+        train, val = self.many / "train", shutil.copytree(self.many / "val", self.scratch / "taught")
+        small, other = self.scratch / "small.safetensors", self.scratch / "other.safetensors"
+        self.command("`train`, empty cache", count_of(val), "train", val, "--out", model)
+        self.command("`train`, again", count_of(val), "train", val, "--out", model)
+        self.command("`train`, empty cache", count_of(train), "train", train, "--out", other)
+        self.command("`train`, again", count_of(train), "train", train, "--out", other)
+        pool = "--unlabelled", train, "--no-finder"
+        self.command("`train --unlabelled`, cached", count_of(train), "train", val, *pool, "--out", small)
+        self.command("`train --from` the larger model", count_of(val), "train", val, "--from", other, "--out", small)
+        self.command("`audit`, cached", count_of(train), "audit", train, "--report", self.scratch / "audit.html")
+        self.command("`distill`", count_of(val), "distill", model, val, "--out", small)
+        self.command("`export`, distilled", "", "export", small, "--out", self.scratch / "distilled.onnx")
+        self.command("`export --int8`", "", "export", model, "--int8", "--out", self.scratch / "int8.onnx")
+
+    def naming(self, model):
+        self.run("predict", model, self.one)
+        exports = {"INT8 export": self.scratch / "int8.onnx", "distilled export": self.scratch / "distilled.onnx"}
+        for name, path in ({"model file": model} | exports).items():
+            for data in (self.one, self.few, *[self.many] * (name != "INT8 export")):
+                self.command(f"`predict`, {name}", count_of(data), "predict", path, data)
+            self.command(f"`predict`, {name}", "20 of 24 MP", "predict", path, self.huge)
+        few = count_of(self.few)
+        self.call("`predict`", model, "predict(sys.argv[2])", self.few)
+        self.post(model, "/predict", self.few)
+        self.command("`predict --sort`", few, "predict", model, self.few, "--sort", self.scratch / "sorted")
+        self.command("`evaluate --report`", few, "evaluate", model, self.many, "--report", self.scratch / "r.html")
+        self.command("`explain`", "20 of 24 MP", "explain", model, self.huge, "--out", self.scratch / "why")
+        self.call("`embed`", model, "embed(sys.argv[2])", self.few)
+        self.post(model, "/embed", self.few)
+        for job in ("`similar`", "`similar`, again"):
+            self.command(job, few, "similar", model, self.one, "--among", self.few)
+
+    def labelling(self, model, data):
+        folder = shutil.copytree(data, self.scratch / f"review-{data.name}")
         began = perf_counter()
-        for path in paths[:10]:
-            load_photo(path)
-        decoding = (perf_counter() - began) / len(paths[:10]) / cores()
-        return len(paths) * (decoding + self.arithmetic[model.stem])
+        with serving(model, "--review", folder, **self.cache) as (server, port):
+            address, started = f"http://127.0.0.1:{port}/review", perf_counter()
+            for _ in range(20):
+                photo = requests.get(address).json()["waiting"][0]
+                requests.put(f"{address}/{photo['id']}", json={"label": photo["proposed"]}).raise_for_status()
+            each, gigabytes = (perf_counter() - started) / 20, resident_megabytes(server) / 1000
+        show("`serve --review`, to open", count_of(data), started - began, gigabytes)
+        show("A label and the next question", count_of(data), each, gigabytes)
 
-    def command(self, *arguments):
-        return measured("-m", "shipsight", *arguments, SHIPSIGHT_CACHE=self.folder / "cache")
-
-    def show(self, job, done, floor=None):
-        seconds, gigabytes = done[-2:]
-        against = f"{floor:.2f} s | {seconds / floor:.2f}" if floor else " | "
-        print(f"| {job} | {seconds:.1f} s | {gigabytes:.2f} GB | {against} |", flush=True)
-
-
-def watch_floor(bench, video, model, out):
-    from transformers import DetrForObjectDetection, logging
-
-    logging.set_verbosity_error()
-    began = perf_counter()
-    frames = sum(1 for _ in av.open(video).decode(video=0))
-    decoding = (perf_counter() - began) / cores()
-    detector = DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50").requires_grad_(False)
-    detecting = operations(detector, torch.zeros(1, 3, 450, 800)) / bench.rates[torch.float32]
-    looks = sum(int(line.split(",")[7]) for line in (out / "tracks.csv").read_text().splitlines()[1:])
-    return decoding + (frames // 15 + 1) * detecting + looks * bench.arithmetic[model.stem]
-
-
-def main(folder, video, many):
-    bench, fast = Bench(folder), fastest_precision(torch.device("cpu"))
-    model, wide, small, exported = (folder / name for name in ("default", "wide", "small.safetensors", "small.onnx"))
-    two, classes = bench.photos("two", 2, 20), bench.photos("classes", 200, 2)
-    some, lots, huge = (
-        bench.photos("thumbs", 2, many // 2),
-        bench.photos("many", 2, 5000),
-        bench.photos("big", 2, 20, (6000, 4000)),
-    )
-    one = some / "0/0.jpg"
-
-    for title, data, out in [
-        ("2 classes, 40 photos", two, model),
-        ("200 classes, 400 photos", classes, wide),
-        ("40 photos of 24 MP", huge, folder / "large"),
-    ]:
-        cold = bench.command("train", data, "--out", out)
-        bench.learn(out, fast)
-        bench.show(f"`train`, {title}, cold", cold, bench.floor(out, data))
-        bench.show(f"`train`, {title}, warm", bench.command("train", data, "--out", out))
-    bench.show("`distill`, 40 photos", bench.command("distill", model, two, "--out", small))
-    bench.learn(small, torch.float32)
-    bench.show("`export`, distilled", bench.command("export", small, "--out", exported))
-    bench.show("`export --int8`, default", bench.command("export", model, "--out", folder / "int8.onnx", "--int8"))
-
-    for name, path, inputs in [
-        ("default", model, {"1 thumbnail": one, f"{many:,} thumbnails": some, "40 photos of 24 MP": huge}),
-        ("distilled ONNX", exported, {"1 thumbnail": one, "10,000 thumbnails": lots, "40 photos of 24 MP": huge}),
-    ]:
-        for title, data in inputs.items():
-            bench.show(f"`predict`, {name}, {title}", bench.command("predict", path, data), bench.floor(path, data))
-        done = measured("-c", API, path, two)
-        bench.show(
-            f"Python `predict`, {name}, 40 thumbnails",
-            (json.loads(done.output), done.gigabytes),
-            bench.floor(path, two),
-        )
-        _, rate, (_, megabytes) = under_load(path, list(images_under(two)), 8)
-        bench.show(f"`serve`, {name}, each 40 thumbnails", (40 / rate, megabytes / 1000), bench.floor(path, two))
-
-    bench.show(
-        "`evaluate --report`, 200 classes, 400 photos",
-        bench.command("evaluate", wide, classes, "--report", folder / "r.html"),
-        bench.floor(wide, classes),
-    )
-    bench.show(
-        "`evaluate`, 200 classes, 400 photos", bench.command("evaluate", wide, classes), bench.floor(wide, classes)
-    )
-    bench.show(
-        "`explain`, 40 thumbnails",
-        bench.command("explain", model, two, "--out", folder / "why"),
-        bench.floor(model, two),
-    )
-    bench.show("`audit`, 200 classes, 400 photos, warm", bench.command("audit", classes, "--report", folder / "a.html"))
-    bench.show(
-        "`study`, 6 runs of the default on 40 photos, warm",
-        bench.command(
-            "study", "sample-size", two, "--out", folder / "study", "--methods", "zoom-bilinear", "--per-class", "5,10"
-        ),
-    )
-    bench.show("`detector`, once", bench.command("detector", "--out", folder / "detector.onnx"))
-    done = bench.command("watch", exported, video, "--out", folder / "seen")
-    bench.show("`watch`, distilled ONNX, the clip", done, watch_floor(bench, video, exported, folder / "seen"))
-    print({str(dtype): f"{rate / 1e9:.0f} GFLOP/s" for dtype, rate in bench.rates.items()})
+    def finding(self, model, finder):
+        clip, frames = self.data / "videos/tanker-from-drone.mp4", "20 of 1080p"
+        self.run("predict", finder, self.one, "--detect")
+        self.run("export", finder, "--int8", "--out", exported := self.scratch / "finder.onnx")
+        self.command("`predict --detect`", "1", "predict", finder, self.one, "--detect")
+        self.command("`predict --detect`", frames, "predict", finder, self.frames, "--detect")
+        self.command("`predict --detect`", "20 of 24 MP", "predict", finder, self.huge, "--detect")
+        self.command("`predict --detect`, INT8 export", frames, "predict", exported, self.frames, "--detect")
+        self.call("`predict(detect=True)`", finder, "predict(sys.argv[2], detect=True)", self.frames)
+        self.post(finder, "/predict?detect=true", self.frames)
+        self.command("`detector`, once", "", "detector", "--out", self.scratch / "detector.onnx")
+        watchers = {"own finder": finder, "INT8 export": exported, "general detector": model}
+        for name, path in watchers.items():
+            self.command(f"`watch`, {name}", "The clip", "watch", path, clip, "--out", self.scratch / name)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--many", type=int, default=10_000, help="thumbnails for the default model")
-    parser.add_argument("video", type=Path, help="a clip with vessels in it, at 30 frames a second")
+    parser.add_argument("data", type=Path, help="the folder of benchmark photos")
+    parser.add_argument("finder", type=Path, help="a model trained on fleet")
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), given.video, given.many)
+    print("| Job | Photos | Time | Peak memory |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as temporary:
+        bench, default = Bench(given.data, Path(temporary)), Path(temporary) / "model.safetensors"
+        bench.learning(default)
+        bench.naming(default)
+        for photos in (bench.few, bench.many):
+            bench.labelling(default, photos)
+        bench.finding(default, given.finder)

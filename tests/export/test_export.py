@@ -14,6 +14,7 @@ import shipsight
 from shipsight.data.drawings import draw
 from shipsight.export import export
 from shipsight.export.corrections import corrections
+from shipsight.export.scene_graph import _expand
 from shipsight.inference.classification import Classification
 from shipsight.metrics import log_softmax
 from shipsight.runtime import quantise
@@ -56,6 +57,20 @@ def test_onnx_runtime_starts_no_telemetry(onnx_path, drawings, tmp_path):
     command = without_torch("predict", onnx_path, drawings / "test/tug")
     subprocess.run(command, env=inherited | {"HOME": str(tmp_path)}, check=True, capture_output=True)
     assert list(tmp_path.rglob("*")) == []
+
+
+def test_a_recogniser_that_branches_keeps_its_weights_inside_a_scene_graph():
+    recogniser = onnx.parser.parse_graph("""
+        recogniser (float x, bool doubt) => (float y) <float weight = {3}> {
+            y = If(doubt) <then_branch = zoom () => (float z) { z = Mul(x, weight) },
+                           else_branch = glance () => (float g) { g = Identity(x) }>
+        }""")
+    scene = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 20]>
+        scene (float image, bool always) => (float answer) { answer = RECOGNISER(image, always) }""")
+    _expand(scene.graph, {"RECOGNISER": recogniser})
+    session = onnxruntime.InferenceSession(scene.SerializeToString())
+    assert session.run(None, {"image": np.array(2, np.float32), "always": np.array(True)}) == [6]
 
 
 def test_int8_is_smaller_recalibrated_and_measured(run, model_path, drawings, tmp_path):

@@ -77,6 +77,12 @@ def test_a_photo_that_is_given_again_counts_once_under_its_new_label(model, draw
         shipsight.train(photos, labels=["pilot"] * 10, from_model=model)
 
 
+def test_photos_that_a_plain_run_described_are_not_described_again_when_added(run, model_path, tmp_path):
+    more = draw_set(tmp_path / "more", 2, KINDS[:2], first_seed=700)
+    shipsight.train(more, settings=QUICK)
+    assert "cached features for 4 of 4" in run("train", more, "--from", model_path, "--out", tmp_path / "model").err
+
+
 def test_a_named_group_stays_whole_across_runs():
     def taught(seeds, **options):
         photos = [draw(kind, seed) for kind in KINDS[:2] for seed in seeds]

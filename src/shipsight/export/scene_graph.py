@@ -185,7 +185,10 @@ def _expand(graph: Any, parts: dict[str, Any]) -> None:
         if node.op_type not in parts:
             nodes.append(node)
             continue
-        part = compose.add_prefix_graph(parts[node.op_type], f"{node.op_type.lower()}/")
+        prefix = f"{node.op_type.lower()}/"
+        # Unless told of them first, ONNX leaves the weights' old names inside branches.
+        weights = {item.name: prefix + item.name for item in parts[node.op_type].initializer}
+        part = compose.add_prefix_graph(parts[node.op_type], prefix, name_map=weights)
         inputs = dict(zip((item.name for item in part.input), node.input, strict=True))
         nodes += [*(helper.make_node("Identity", [given], [name]) for name, given in inputs.items()), *part.node]
         pairs = zip(part.output, node.output, strict=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from shipsight.core.errors import ShipsightError, first_line
@@ -65,6 +66,10 @@ class Pretrained(Weights):
                 raise ShipsightError(f"{path} has no weights for {what}: '{key}' is missing or of another shape")
         with path.open("rb") as content:
             self.digest += hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def digest_of(tensors: Tensors) -> str:
+    return hashlib.sha256(save({key: tensor.cpu().contiguous() for key, tensor in tensors.items()})).hexdigest()
 
 
 def pretrained_siglip(weights: Weights, folder: Path | None) -> Any:

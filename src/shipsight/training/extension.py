@@ -1,6 +1,5 @@
 """Adds photos and classes to a model, by fitting its classifier again to those and to its exemplars."""
 
-import hashlib
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -56,8 +55,6 @@ def extend(base: Model, run: Run, dataset: Dataset, samples: Samples) -> tuple[M
     sketch_of |= {digest: item.sketch for digest, item in samples.fingerprints.items()}
     dataset.notes += _notes(base, old.samples, samples)
     job = run.job_on(dataset, replace(samples, val=_unseen_by(base, old.samples, samples)))
-    # The base's backbone came from no weights file, and the feature cache needs another name for it.
-    run.weights.digest = hashlib.sha256(base.metadata.stored().encode()).hexdigest()
     network = _with_room_for(job, deepcopy(base.network.network), base.classes, run.config.siglip_weights)
     features, summaries, _, glances = extract_features(network, job, fit_axes=False)
     trained, limits = len(job.train), _limits(base, job.train)

@@ -1,11 +1,9 @@
 """Serves a stage its inputs: pictures decoded once, or frozen features computed once."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from safetensors.torch import save
 from torch import Tensor
 
 from shipsight.core.cache import FeatureCache
@@ -15,6 +13,7 @@ from shipsight.core.progress import Progress
 from shipsight.fitting.augment import Augmentation, augment
 from shipsight.fitting.gradient.stages import Inputs, Stage
 from shipsight.fitting.job import Sample
+from shipsight.fitting.pretrained import digest_of
 from shipsight.fitting.settings import GradientConfig
 from shipsight.nn.networks.classifier import Classifier
 from shipsight.nn.precision import mixed_precision
@@ -103,9 +102,9 @@ class StageLoader:
     def _recipe(self, weights: str) -> str:
         learning = {item.data_ptr() for module in self._stage.learning for item in module.state_dict().values()}
         state = self._network.state_dict()
-        frozen = save({key: item.contiguous() for key, item in state.items() if item.data_ptr() not in learning})
+        frozen = digest_of({key: item for key, item in state.items() if item.data_ptr() not in learning})
         how = self._stage.name, self._network.size, self._augmentation, self._precision
-        return repr((code_digest(), weights, hashlib.sha256(frozen).hexdigest(), how))
+        return repr((code_digest(), weights, frozen, how))
 
     def plain(self, positions: np.ndarray) -> Inputs:
         if self._views:
