@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from shipsight.core.errors import ShipsightError, first_line
@@ -69,7 +69,11 @@ class Pretrained(Weights):
 
 
 def digest_of(tensors: Tensors) -> str:
-    return hashlib.sha256(save({key: tensor.cpu().contiguous() for key, tensor in tensors.items()})).hexdigest()
+    digest = hashlib.sha256()
+    for key, tensor in tensors.items():
+        digest.update(key.encode())
+        digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def pretrained_siglip(weights: Weights, folder: Path | None) -> Any:

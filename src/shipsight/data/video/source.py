@@ -112,6 +112,8 @@ class Source(Feed):
     def _decoded(self, after: float | None = None) -> Iterator[TimedFrame]:
         with self._container as container:
             stream = container.streams.video[0]
+            if not self.live:  # Decoding on other threads holds frames back, which a camera can't afford.
+                stream.thread_type = "AUTO"
             clock = FrameClock(1 / float(stream.guessed_rate or 25))
             aspect = float(stream.sample_aspect_ratio or 1)
             # Only these formats have an index, and stamps that never start afresh.
