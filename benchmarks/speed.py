@@ -77,7 +77,7 @@ class Bench:
         self.command("`train`, again", count_of(train), "train", train, "--out", other)
         pool = "--unlabelled", train, "--no-finder"
         self.command("`train --unlabelled`, cached", count_of(train), "train", val, *pool, "--out", small)
-        self.command("`train --from` the larger model", count_of(val), "train", val, "--from", other, "--out", small)
+        self.command("`train --from`, cached", count_of(val), "train", val, "--from", model, "--out", small)
         self.command("`audit`, cached", count_of(train), "audit", train, "--report", self.scratch / "audit.html")
         self.command("`distill`", count_of(val), "distill", model, val, "--out", small)
         self.command("`export`, distilled", "", "export", small, "--out", self.scratch / "distilled.onnx")
