@@ -61,7 +61,10 @@ def test_the_default_detector_gives_transformers_own_boxes_in_any_shape_of_pictu
         )
         (found,) = OnnxRuntime(detector.as_onnx()).run([np.asarray(image)])
         box = found["boxes"][found["scores"].argmax()]
-        assert found["scores"].max() == pytest.approx(score.item(), rel=0.02)
+        # DETR gives a drawing under 1%, and 8 bits keep only the order of magnitude of so faint a score.
+        assert np.log10(found["scores"].max()) == pytest.approx(score.log10().item(), abs=1)
+        assert found["scores"].argmax() == query
+        assert box[2:] - box[:2] == pytest.approx(expected.pred_boxes[0, query, 2:].tolist(), abs=0.02)
         assert (box[:2] + box[2:]) / 2 == pytest.approx(expected.pred_boxes[0, query, :2].tolist(), abs=0.02)
 
 
