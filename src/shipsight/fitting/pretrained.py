@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,10 @@ _FILE = "model.safetensors"
 class Weights:
     """Where a new network's first weights come from. This kind gives none, for a network that a file will fill."""
 
-    digest = ""  # of all that has been loaded
+    @property
+    def digest(self) -> str:
+        """Of all that has been loaded."""
+        return ""
 
     def fill_backbone(self, backbone: Any) -> None:
         pass
@@ -38,6 +42,12 @@ class Pretrained(Weights):
     def __init__(self, local: Path | None, option: str = "--weights FILE") -> None:
         """`option` is how the user would pass their own copy."""
         self._local, self._option = local / _FILE if local and local.is_dir() else local, option
+        self._loaded: list[Path] = []
+        self._digest_of = cache(_file_digest)
+
+    @property
+    def digest(self) -> str:
+        return "".join(map(self._digest_of, self._loaded))
 
     def fill_backbone(self, backbone: Any) -> None:
         name, repository = backbone.pretrained_cfg["architecture"], backbone.pretrained_cfg.get("hf_hub_id")
@@ -64,11 +74,15 @@ class Pretrained(Weights):
                 tensor.copy_(stored[key])
             elif not key.endswith("num_batches_tracked"):
                 raise ShipsightError(f"{path} has no weights for {what}: '{key}' is missing or of another shape")
-        with path.open("rb") as content:
-            self.digest += hashlib.file_digest(content, "sha256").hexdigest()
+        self._loaded.append(path)
 
 
-def digest_of(tensors: Tensors) -> str:
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def tensors_digest(tensors: Tensors) -> str:
     digest = hashlib.sha256()
     for key, tensor in tensors.items():
         digest.update(key.encode())

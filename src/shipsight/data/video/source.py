@@ -113,7 +113,7 @@ class Source(Feed):
         with self._container as container:
             stream = container.streams.video[0]
             if not self.live:  # Decoding on other threads holds frames back, which a camera can't afford.
-                stream.thread_type = "AUTO"
+                stream.codec_context.thread_type = "AUTO"
             clock = FrameClock(1 / float(stream.guessed_rate or 25))
             aspect = float(stream.sample_aspect_ratio or 1)
             # Only these formats have an index, and stamps that never start afresh.

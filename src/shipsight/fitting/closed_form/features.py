@@ -10,7 +10,7 @@ from shipsight.core.cache import FeatureCache
 from shipsight.core.parallel import process_count, process_rank
 from shipsight.data.splits import balanced_sample
 from shipsight.fitting.job import Job, Sample, labels_of
-from shipsight.fitting.pretrained import digest_of
+from shipsight.fitting.pretrained import tensors_digest
 from shipsight.nn.networks.zoom import ZoomNetwork
 from shipsight.nn.views import EncodedViews
 from shipsight.runtime.devices import fastest_precision, freeze_on
@@ -38,7 +38,7 @@ class Extracted(NamedTuple):
 def extract_features(network: ZoomNetwork, job: Job, fit_axes: bool = True, glances: bool = True) -> Extracted:
     precision, batcher, locator = fastest_precision(job.device), TorchBatcher(job.device), network.encoders.locator
     freeze_on(network, job.device, precision)
-    weights = digest_of(network.encoders.state_dict())
+    weights = tensors_digest(network.encoders.state_dict())
     cache = FeatureCache(repr((_CACHE_VERSION, weights, locator.glance_tokens, locator.zoom_tokens, precision)))
     samples = job.train + job.val
     if cached := cache.keep([sample.digest for sample in samples]):

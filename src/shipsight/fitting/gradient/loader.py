@@ -13,7 +13,7 @@ from shipsight.core.progress import Progress
 from shipsight.fitting.augment import Augmentation, augment
 from shipsight.fitting.gradient.stages import Inputs, Stage
 from shipsight.fitting.job import Sample
-from shipsight.fitting.pretrained import digest_of
+from shipsight.fitting.pretrained import tensors_digest
 from shipsight.fitting.settings import GradientConfig
 from shipsight.nn.networks.classifier import Classifier
 from shipsight.nn.precision import mixed_precision
@@ -102,7 +102,7 @@ class StageLoader:
     def _recipe(self, weights: str) -> str:
         learning = {item.data_ptr() for module in self._stage.learning for item in module.state_dict().values()}
         state = self._network.state_dict()
-        frozen = digest_of({key: item for key, item in state.items() if item.data_ptr() not in learning})
+        frozen = tensors_digest({key: item for key, item in state.items() if item.data_ptr() not in learning})
         how = self._stage.name, self._network.size, self._augmentation, self._precision
         return repr((code_digest(), weights, frozen, how))
 
