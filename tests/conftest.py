@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from helpers import KINDS, QUICK, Browser
 from hypothesis import HealthCheck, settings
 
@@ -21,6 +23,29 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries' millions of objects would otherwise be searched at every collection.
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or compiled libraries report leaks as Python exits
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """A file that is slow to make, shared by the workers. `make` must write it whole or not at all."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def made(name, make):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / name).exists():
+                make(shared / name)
+        return Path(shutil.copy(shared / name, tmp_path_factory.mktemp("made")))
+
+    return made
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,10 +67,8 @@ def drawings(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model_path(drawings, tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "model.safetensors"
-    shipsight.train(drawings, path, settings=QUICK)
-    return path
+def model_path(drawings, made_once):
+    return made_once("model.safetensors", lambda path: shipsight.train(drawings, path, settings=QUICK))
 
 
 @pytest.fixture(scope="session")
@@ -97,16 +120,15 @@ def run(monkeypatch, capsys):
 
 
 @pytest.fixture(scope="session")
-def small_path(model, drawings, tmp_path_factory):
-    path = tmp_path_factory.mktemp("small") / "small.safetensors"
-    shipsight.distill(model, drawings, path, settings={"size": "192x128"})
-    return path
+def small_path(model, drawings, made_once):
+    return made_once(
+        "small.safetensors", lambda path: shipsight.distill(model, drawings, path, settings={"size": "192x128"})
+    )
 
 
 @pytest.fixture(scope="session")
-def onnx_path(small_path):
-    shipsight.load(small_path).export(small_path.with_suffix(".onnx"))
-    return small_path.with_suffix(".onnx")
+def onnx_path(small_path, made_once):
+    return made_once("small.onnx", lambda path: shipsight.load(small_path).export(path))
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,7 @@ def quick_settings(method):
         return {"size": "192x128"}
     if "bcnn" not in method and method != "inception":
         settings = {"backbone": "resnet18.a1_in1k", "size": "128x96", "epochs": 8, "batch_size": 6, "augment": "none"}
-        return settings | ({"dimensions": 1024} if method == "cbp" else {})
+        return settings | {"cbp": {"dimensions": 1024}, "ra-cnn": {"epochs": 4}, "tasn": {"epochs": 5}}.get(method, {})
     settings = {"size": "112x64", "batch_size": 6, "augment": "none"}
     settings |= {"epochs": 5} if method == "inception" else {"steps": 1, "classifier_epochs": 12}
     return settings | ({} if method == "bcnn" else {"imitation_epochs": 3})

@@ -21,6 +21,8 @@ def test_help_answers_without_torch():
 
 def test_the_demo_runs_everything_and_says_what_it_is(run, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(sys.modules["shipsight.cli.demo"], "_TRAIN_EACH", 4)
+    monkeypatch.setattr(sys.modules["shipsight.cli.demo"], "_TEST_EACH", 1)
     done = run("demo")
     assert done.status == 0
     for phrase in ("These are drawings", "8 classes", "Estimated macro", "Macro F1", "shipsight train photos"):

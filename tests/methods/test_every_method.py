@@ -20,6 +20,12 @@ def few_photos_for_framing(monkeypatch):
     monkeypatch.setattr("shipsight.training.run._FRAMING_PHOTOS", 1)
 
 
+@pytest.fixture(autouse=True)
+def one_validation_a_stage(monkeypatch):
+    monkeypatch.setattr("shipsight.fitting.gradient.loop._MEASUREMENTS_PER_STAGE", 1)
+    monkeypatch.setattr("shipsight.fitting.gradient.eta._TRIAL_PHOTOS_ON_CPU", 2)
+
+
 @pytest.mark.parametrize("method", [method.name for method in METHODS])
 def test_each_method_goes_through_every_command(run, patches, tmp_path, method):
     model, exported, tests = tmp_path / "model.safetensors", tmp_path / "model.onnx", patches / "images/test"
@@ -49,7 +55,9 @@ def test_each_method_goes_through_every_command(run, patches, tmp_path, method):
     explained = shipsight.load(model).explain(images)
     assert too_small_to_point or sum(map(peak_is_on, explained, boxes, strict=True)) >= 3
 
+    before = set(tmp_path.iterdir())
     assert run("export", model, "--out", exported).status == 0
+    assert set(tmp_path.iterdir()) - before == {exported}
     *again, black = run("predict", exported, tests, tmp_path / "black.png", "--format", "json").json
     assert black["unknown"]
     for first, second in zip(known, again, strict=True):
