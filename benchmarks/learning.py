@@ -88,6 +88,8 @@ def page_for(model, photos, scratch):
     for path in photos:
         shutil.copy2(path, folder / path.name)
     client = TestClient(shipsight.make_app(model, review=folder), "http://localhost")
+    while client.get("/review?limit=0").json()["arriving"]:
+        pass
     return client, {path.name: row["label"] for path, row in photos.items()}
 
 

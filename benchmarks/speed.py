@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 
 import requests
 from load import resident_megabytes, serving
@@ -105,12 +105,16 @@ class Bench:
         folder = shutil.copytree(data, self.scratch / f"review-{data.name}")
         began = perf_counter()
         with serving(model, "--review", folder, **self.cache) as (server, port):
-            address, started = f"http://127.0.0.1:{port}/review", perf_counter()
+            address, opened = f"http://127.0.0.1:{port}/review", perf_counter()
+            while requests.get(address).json()["arriving"]:
+                sleep(1)
+            started = perf_counter()
             for _ in range(20):
                 photo = requests.get(address).json()["waiting"][0]
                 requests.put(f"{address}/{photo['id']}", json={"label": photo["proposed"]}).raise_for_status()
             each, gigabytes = (perf_counter() - started) / 20, resident_megabytes(server) / 1000
-        show("`serve --review`, to open", count_of(data), started - began, gigabytes)
+        show("`serve --review`, to open", count_of(data), opened - began, gigabytes)
+        show("`serve --review`, to have every photo", count_of(data), started - began, gigabytes)
         show("A label and the next question", count_of(data), each, gigabytes)
 
     def finding(self, model, finder):

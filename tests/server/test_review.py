@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import httpx2
 import pytest
@@ -8,6 +9,7 @@ from selenium.webdriver import Keys
 
 import shipsight
 from shipsight.data.drawings import draw
+from shipsight.inference.descriptions import Describer
 
 
 @pytest.fixture
@@ -120,3 +122,44 @@ def test_the_proposals_are_the_served_models_and_the_table_is_left_alone(onnx_pa
     assert [waiting[f"{at}.png"]["proposed"] for at in range(3)] == ["tug", "frigate", "buoy"]
     assert waiting["3.png"]["unknown"]
     assert table.read_text() == text
+
+
+@pytest.fixture
+def short_opening(monkeypatch):
+    for name, value in {"_FIRST_PHOTOS": 3, "_NEW_AT_A_TIME": 1, "_OPENING_SECONDS": 0, "_LISTING_SECONDS": 0}.items():
+        monkeypatch.setattr(f"shipsight.labelling.tray.{name}", value)
+
+
+def test_a_large_folder_is_labelled_while_the_rest_of_it_arrives(onnx_path, tmp_path, monkeypatch, short_opening):
+    for number in range(12):
+        put(tmp_path / f"day-{number % 2}/{number}.png", draw("tug", number))
+    app, go_on = shipsight.make_app(shipsight.load(onnx_path), review=tmp_path), threading.Event()
+    describe, held_up = Describer.describe, threading.Event()
+
+    def slowly(*arguments):
+        held_up.set()
+        assert go_on.wait(60)
+        return describe(*arguments)
+
+    monkeypatch.setattr(Describer, "describe", slowly)
+    with TestClient(app, "http://localhost") as client:
+        assert held_up.wait(60)
+        early = client.get("/review").json()
+        first = early["waiting"][0]
+        assert client.put(f"/review/{first['id']}", json={"label": "yacht"}).json()["arriving"] == 8
+        go_on.set()
+        until(lambda: not client.get("/review").json()["arriving"])
+        late = client.get("/review").json()
+    assert (early["remaining"], late["confirmed"], late["remaining"], late["arriving"]) == (4, 1, 11, 0)
+    assert labels(tmp_path) == {first["path"]: "yacht"}
+    # The fair sample runs in this order, so a latecomer must not land inside it.
+    early_ids, late_ids = ({item["id"] for item in part["waiting"]} for part in (early, late))
+    assert max(early_ids) < min(late_ids - early_ids)
+
+
+def test_a_folder_opens_though_its_first_files_are_unreadable(onnx_path, tmp_path, short_opening):
+    for number in range(40):
+        write(tmp_path / f"{number}.jpg", "")
+    put(tmp_path / "tug.png", draw("tug", 0))
+    client = TestClient(shipsight.make_app(shipsight.load(onnx_path), review=tmp_path), "http://localhost")
+    assert [item["path"] for item in client.get("/review").json()["waiting"]] == ["tug.png"]

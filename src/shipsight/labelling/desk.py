@@ -40,6 +40,7 @@ class Standing:
     classes: list[str]  # the model's, and then the others that the table has
     guesses: Guesses
     turned_down: np.ndarray  # A person has said that a guess for it was wrong.
+    arriving: int  # further photos, which are still being recognised
 
     @property
     def waiting(self) -> np.ndarray:
@@ -115,9 +116,17 @@ class Desk:
         self._last: tuple[object, Standing | None] = None, None
         self.standing()
 
+    @property
+    def arriving(self) -> int:
+        return self._tray.arriving
+
     def photo(self, identity: str) -> Listed | None:
         photo = self._tray.photos.get(identity)
         return photo if photo and identity_of(photo.path) == identity else None
+
+    def catch_up(self, stop: threading.Event) -> None:
+        """Takes in the photos that there was no time for before opening."""
+        self._tray.catch_up(stop)
 
     def label(self, changes: list[tuple[Listed, str, str]], in_bulk: bool = False) -> None:
         """Each photo with its label, and the label that this replaces."""
@@ -134,10 +143,11 @@ class Desk:
     def standing(self) -> Standing:
         """It fits again only if a label or a photo has changed."""
         with self._lock:
-            if (began := time.monotonic()) - self._looked_at > _LOOKING_SECONDS:
-                # While photos are coming in, the next request takes more.
-                self._looked_at = began - _LOOKING_SECONDS * self._tray.refresh()
-            photos = list(self._tray.photos.values())
+            if self._tray.arriving or time.monotonic() - self._looked_at > _LOOKING_SECONDS:
+                self._looked_at = time.monotonic()
+                self._tray.refresh()
+            # In this order, so that the count is never 0 while a photo is missing.
+            arriving, photos = self._tray.arriving, list(self._tray.photos.values())
             answers = {photo.identity: self._answer(photo) for photo in photos}
             listed = self._rows()
             new = [photo for photo in photos if photo.path not in listed and photo.identity not in self._unlistable]
@@ -153,9 +163,9 @@ class Desk:
                 {item.identity: answers[item.identity] for item in photos},
                 [listed[item.path] for item in photos],
             )
-            key = list(self._answers), rows, set(self._skipped), set(self._turned_down)
+            key = list(self._answers), rows, set(self._skipped), set(self._turned_down), arriving
             if key != self._last[0] or not self._last[1]:
-                self._last = key, self._fitted(photos, rows)
+                self._last = key, self._fitted(photos, rows, arriving)
             assert self._last[1]
             return self._last[1]
 
@@ -170,7 +180,7 @@ class Desk:
         rows = sorted(self._table.rows(), key=lambda row: bool(row["label"]))
         return {resolved(self._table.photo(row)): row for row in rows}
 
-    def _fitted(self, photos: list[Listed], rows: list[Row]) -> Standing:
+    def _fitted(self, photos: list[Listed], rows: list[Row], arriving: int) -> Standing:
         spellings: dict[str, str] = {}
         for name in [*self.model_classes, *sorted({row["label"] for row in rows} - {""})]:
             spellings.setdefault(label_key(name), name)
@@ -195,7 +205,7 @@ class Desk:
             if identity in place_of and key in index_of:
                 wrong[place_of[identity], index_of[key]] = True
         return Standing(
-            photos, rows, list(self._answers.values()), classes, guesses.ruling_out(wrong), wrong.sum(1) > 0
+            photos, rows, list(self._answers.values()), classes, guesses.ruling_out(wrong), wrong.sum(1) > 0, arriving
         )
 
 

@@ -1,16 +1,19 @@
 """The routes through which a person confirms or corrects proposed labels."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Response
 from pydantic import BaseModel, StringConstraints
 
 from shipsight.core.errors import ShipsightError
 from shipsight.core.files import images_under
 from shipsight.core.images import load_photo
 from shipsight.core.progress import Progress
+from shipsight.core.words import count
 from shipsight.data.labels import label_key
 from shipsight.inference.descriptions import Describer
 from shipsight.labelling.desk import Desk, Standing
@@ -40,6 +43,7 @@ class Shown(BaseModel):
 class Tally(BaseModel):
     confirmed: int
     remaining: int
+    arriving: int  # further photos, which are still being recognised
     classes: list[str]  # the model's, and then the others that the table has
     model_classes: list[str]
     estimate: float | None  # the share of this folder that the guesses get right
@@ -92,11 +96,23 @@ def open_desk(
         describer = UntaughtDescriber(weights, device, progress)
     desk = Desk(model, describer, folder, table, progress)
     progress.say(f"Labels are saved to {table.path}, which `shipsight train` reads.")
+    if desk.arriving:
+        progress.say(f"You can start now. Still recognising {count(desk.arriving, 'photo')}.")
     return desk
 
 
 def review_routes(desk: Desk) -> APIRouter:
-    router = APIRouter(prefix="/review")
+    @asynccontextmanager
+    async def catching_up(_: FastAPI) -> AsyncIterator[None]:
+        stop = threading.Event()
+        (thread := threading.Thread(target=desk.catch_up, args=[stop])).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    router = APIRouter(prefix="/review", lifespan=catching_up)
 
     def photo_with(identity: str) -> Listed:
         """Photos are asked for by identity, so no request can name a file, or reach one that its sender never saw."""
@@ -108,6 +124,7 @@ def review_routes(desk: Desk) -> APIRouter:
         return Tally(
             confirmed=len(now.photos) - len(now.waiting),
             remaining=len(now.waiting),
+            arriving=now.arriving,
             classes=now.classes,
             model_classes=desk.model_classes,
             estimate=now.guesses.estimate,

@@ -29,9 +29,9 @@ async function load() {
 }
 
 function showTally() {
-  const { confirmed, remaining, estimate, checked, acceptable, bulk_confidence } = tally;
-  const over = view == "one" && !queue.waiting.length;
-  $("tally").textContent = `${confirmed} saved, ${remaining} ${over ? "skipped. That is all" : "to go"}`;
+  const { confirmed, remaining, arriving, estimate, checked, acceptable, bulk_confidence } = tally;
+  const over = view == "one" && !queue.waiting.length && !arriving;
+  $("tally").textContent = `${confirmed} saved, ${remaining} ${over ? "skipped. That is all" : "to go"}` + (arriving ? `, and ${arriving} still being recognised` : "");
   $("estimate").textContent = estimate == null ? "For an estimate, do a spot check or some twenty one by one"
     : `Its guesses are about ${percent(estimate)} right, going by ${checked} random photos`;
   if (estimate != null) trend.set(confirmed, estimate);
