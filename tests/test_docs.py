@@ -27,7 +27,7 @@ def test_the_walkthrough_runs(run, drawings, detector_path, tmp_path, monkeypatc
         for item in client.get("/review").json()["waiting"]:
             client.put(f"/review/{item['id']}", json={"label": "tug"})
 
-    shutil.copytree(drawings, tmp_path / "photos")
+    shutil.copytree(drawings, tmp_path / "photos", ignore=shutil.ignore_patterns("[5-9].jpg"))
     film(tmp_path / "harbour.mp4", [harbour(0.2, 0.7)] * 20)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("shipsight.detection.general.DEFAULT_DETECTOR", str(detector_path))

@@ -51,7 +51,9 @@ def framed(pixels: np.ndarray, boxes: np.ndarray, which: int, framing: Framing) 
         x0, y0, x1, y1 = inside[at]
         others[y0:y1, x0:x1] = at != which
     if others.any():
-        window[others] = np.median(window[::4, ::4], axis=(0, 1))
+        sparse: np.ndarray = window[::4, ::4]
+        background = np.median(sparse, axis=(0, 1))
+        window[others] = background
     return window
 
 

@@ -37,7 +37,9 @@ class TrainingPhotos:
             return np.zeros(len(fingerprints), bool)
         sketches = sketches_of(fingerprints)
         distances, places = nearest(self.sketches, sketches, USUAL_RADIUS)
-        return (distances <= np.minimum(self.radii[places], match_radii(sketches, bursts)[:, None])).any(1)
+        own: np.ndarray = match_radii(sketches, bursts)[:, None]
+        radii: np.ndarray = np.minimum(self.radii[places], own)
+        return (distances <= radii).any(1)
 
     def joined(self, other: TrainingPhotos) -> TrainingPhotos:
         sketches, first = np.unique(np.concatenate([self.sketches, other.sketches]), axis=0, return_index=True)

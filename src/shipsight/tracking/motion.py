@@ -50,7 +50,8 @@ class Motion:
     def correct(self, box: np.ndarray) -> None:
         gain, error = self.covariance[0] / (self.covariance[0, 0] + _JITTER**2), centres_of(box) - self.centre
         self.centre, self.velocity = self.centre + gain[0] * error, self.velocity + gain[1] * error
-        self.covariance = self.covariance - np.outer(gain, self.covariance[0])
+        explained: np.ndarray = gain[:, None] * self.covariance[0]
+        self.covariance = self.covariance - explained
         self.extent = self.extent + _GROWTH * (box[2:] - box[:2] - self.extent)
 
     def keep_within(self, box: np.ndarray) -> None:

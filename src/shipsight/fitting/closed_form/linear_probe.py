@@ -91,7 +91,8 @@ def _with_like_views_joined(samples: list[Sample], embeddings: Tensor) -> list[S
         for members in np.array_split(group, 1 + len(group) // 2000) if len(set(bursts[group])) > 1 else ():
             directions = F.normalize(embeddings[members].float() - centre, dim=1)
             alike = np.argwhere((directions @ directions.T).numpy() > SAME_VIEW)
-            pairs.append(bursts[members[alike]])
+            photos: np.ndarray = members[alike]
+            pairs.append(bursts[photos])
     if not pairs:
         return samples
     joined = components(np.concatenate(pairs), bursts.max() + 1)
