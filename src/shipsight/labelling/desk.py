@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +40,7 @@ class Standing:
     classes: list[str]  # the model's, and then the others that the table has
     guesses: Guesses
     turned_down: np.ndarray  # A person has said that a guess for it was wrong.
-    arriving: int  # further photos, which are still being recognised
+    arriving: int = 0  # further photos, which are still being recognised
 
     @property
     def waiting(self) -> np.ndarray:
@@ -163,11 +163,11 @@ class Desk:
                 {item.identity: answers[item.identity] for item in photos},
                 [listed[item.path] for item in photos],
             )
-            key = list(self._answers), rows, set(self._skipped), set(self._turned_down), arriving
+            key = list(self._answers), rows, set(self._skipped), set(self._turned_down)
             if key != self._last[0] or not self._last[1]:
-                self._last = key, self._fitted(photos, rows, arriving)
+                self._last = key, self._fitted(photos, rows)
             assert self._last[1]
-            return self._last[1]
+            return replace(self._last[1], arriving=arriving)
 
     def _answer(self, photo: Listed) -> Prediction | None:
         if not (self._model and photo.description.classification):
@@ -180,7 +180,7 @@ class Desk:
         rows = sorted(self._table.rows(), key=lambda row: bool(row["label"]))
         return {resolved(self._table.photo(row)): row for row in rows}
 
-    def _fitted(self, photos: list[Listed], rows: list[Row], arriving: int) -> Standing:
+    def _fitted(self, photos: list[Listed], rows: list[Row]) -> Standing:
         spellings: dict[str, str] = {}
         for name in [*self.model_classes, *sorted({row["label"] for row in rows} - {""})]:
             spellings.setdefault(label_key(name), name)
@@ -205,7 +205,7 @@ class Desk:
             if identity in place_of and key in index_of:
                 wrong[place_of[identity], index_of[key]] = True
         return Standing(
-            photos, rows, list(self._answers.values()), classes, guesses.ruling_out(wrong), wrong.sum(1) > 0, arriving
+            photos, rows, list(self._answers.values()), classes, guesses.ruling_out(wrong), wrong.sum(1) > 0
         )
 
 

@@ -68,8 +68,10 @@ class Tray:
         """Takes in a few new photos and forgets those that are gone, unless another thread is doing so."""
         if self._lock.acquire(blocking=False):
             try:
+                before = self._files
                 self._list(_SETTLED)
-                self._take_in(_NEW_AT_A_TIME, 0, Progress())
+                if self.arriving or self._files != before:
+                    self._take_in(_NEW_AT_A_TIME, 0, Progress())
             finally:
                 self._lock.release()
 
