@@ -59,7 +59,7 @@ def quick_settings(method):
         settings = {"backbone": "resnet18.a1_in1k", "size": "128x96", "epochs": 8, "batch_size": 6, "augment": "none"}
         return settings | {"cbp": {"dimensions": 1024}, "ra-cnn": {"epochs": 4}, "tasn": {"epochs": 5}}.get(method, {})
     settings = {"size": "112x64", "batch_size": 6, "augment": "none"}
-    settings |= {"epochs": 5} if method == "inception" else {"steps": 1, "classifier_epochs": 12}
+    settings |= {"epochs": 5} if method == "inception" else {"steps": 1}
     return settings | ({} if method == "bcnn" else {"imitation_epochs": 3})
 
 

@@ -136,3 +136,13 @@ def test_fine_tuning_a_bilinear_network_learns_in_every_branch(drawings, monkeyp
     assert losses[-1] < losses[0] - 0.01
     after = convolutions(model.model.network.network)
     assert not any(item.weight.bfloat16().equal(before[name].bfloat16()) for name, item in after.items())
+
+
+def test_attention_is_tuned_on_smaller_views_than_it_answers_at_except_under_the_preset(drawings, monkeypatch):
+    shapes, backward = [], Plan.backward
+    monkeypatch.setattr(Plan, "backward", lambda *given: shapes.append(given[2][0].shape[2:]) or backward(*given))
+    settings = SMALL | {"size": "160x96", "steps": 1}
+    model = train(drawings, "ca-res", **settings)
+    train(drawings, "ca-res", **settings, preset="paper")
+    assert shapes == [(64, 128), (96, 160)]
+    assert model.model.network.network.size == (160, 96)

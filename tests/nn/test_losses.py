@@ -38,6 +38,12 @@ def test_margin_losses_match_a_loop(loss, step):
     assert head.loss(vectors, labels, step).item() == pytest.approx(expected, rel=1e-3)
 
 
+def test_smoothing_spreads_a_share_of_the_target_over_all_classes():
+    head, vectors, labels = Head(8, 4, "softmax", smoothing=0.2), torch.randn(6, 8), torch.arange(6) % 4
+    expected = -((0.8 * F.one_hot(labels) + 0.05) * head(vectors).log_softmax(1)).sum(1).mean()
+    torch.testing.assert_close(head.loss(vectors, labels, 0), expected)
+
+
 def test_am_softmax_with_no_margin_is_scaled_cosine_cross_entropy():
     head, vectors, labels = Head(8, 4, "am-softmax", margin=0), torch.randn(6, 8), torch.arange(6) % 4
     cosines = F.cosine_similarity(vectors[:, None], head.linear.weight, dim=2)

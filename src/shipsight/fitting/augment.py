@@ -16,11 +16,16 @@ OFFLINE_COPIES = np.array(
 _SMALLEST_CROP, _DEGREES, _JITTER = 0.75, 5, 0.2
 
 
-def augment(pixels: Tensor, kind: Augmentation, random: np.random.Generator) -> Tensor:
-    """batch × 3 × height × width, from 0 to 255. Drawing one offline copy per example samples the sixfold set."""
+def augment(
+    pixels: Tensor, kind: Augmentation, random: np.random.Generator, size: tuple[int, int] | None = None
+) -> Tensor:
+    """batch × 3 × height × width, from 0 to 255. The views have the same width and height, or those of `size`.
+
+    Drawing one offline copy per example samples the sixfold set.
+    """
     if kind == "none":
         return pixels.float()
-    count, _, height, width = pixels.shape
+    count, channels, height, width = pixels.shape
     copies = random.integers(len(OFFLINE_COPIES) if kind != "online" else 1, size=count)
     degrees, mirror, contrast, brightness = OFFLINE_COPIES[copies].T
     crop: np.ndarray = np.ones(count)
@@ -40,7 +45,8 @@ def augment(pixels: Tensor, kind: Augmentation, random: np.random.Generator) -> 
     def tensor(values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).float().to(pixels.device)
 
-    grid = F.affine_grid(tensor(affine).permute(2, 0, 1), list(pixels.shape), align_corners=False)
+    shape = [count, channels, *reversed(size or (width, height))]
+    grid = F.affine_grid(tensor(affine).permute(2, 0, 1), shape, align_corners=False)
     moved = F.grid_sample(pixels.float(), grid, padding_mode="reflection", align_corners=False)
     mean = moved.mean((1, 2, 3), keepdim=True)
     toned = (mean + (moved - mean) * tensor(contrast).view(-1, 1, 1, 1)) * tensor(brightness).view(-1, 1, 1, 1)

@@ -65,6 +65,8 @@ class GradientConfig(Config):
         "weight_decay": 5e-4,
         "augment": "both",
     }
+    # A method's own defaults, which the preset does without.
+    USUAL: ClassVar[dict[str, Any]] = {}
     # The default length, beside that of a ResNet.
     EFFORT: ClassVar[float] = 1
 
@@ -74,6 +76,7 @@ class GradientConfig(Config):
     loss: LossName = "softmax"
     margin: float | None = Field(None, ge=0)
     scale: float | None = Field(None, gt=0)
+    label_smoothing: float = Field(0, ge=0, lt=1)
     pairs: bool = False  # N-pair's batches, whatever the loss
     pair_warmup: int = Field(0, ge=0)  # steps without the N-pair loss
     pair_ramp: int = Field(0, ge=0)  # further steps over which its weight rises
@@ -96,7 +99,7 @@ class GradientConfig(Config):
     @classmethod
     def _apply_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("preset") != "paper":
-            return given
+            return cls.USUAL | given
         overruled = ({"epochs", "steps"} if given.keys() & {"epochs", "steps"} else set()) | (
             {"learning_rate"} if given.get("optimizer") == "adam" else set()
         )

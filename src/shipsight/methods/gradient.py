@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+from pydantic import Field
 from torch import nn
 
 from shipsight.core.words import count, duration
@@ -25,6 +26,7 @@ class OwnLossConfig(ConvolutionalConfig):
     """For a method whose losses are part of its definition."""
 
     loss: Literal["softmax"] = "softmax"
+    label_smoothing: float = Field(0, ge=0, le=0)
 
 
 def gradient_method[Settings: GradientConfig](
@@ -44,7 +46,15 @@ def gradient_method[Settings: GradientConfig](
         built = body(settings, base, classes, weights)
         if isinstance(built, ScoringBody):
             return Classifier(built, nn.Identity(), settings.size, base)
-        head = Head(built.width, classes, settings.loss, settings.margin, settings.scale, settings.pairing())
+        head = Head(
+            built.width,
+            classes,
+            settings.loss,
+            settings.margin,
+            settings.scale,
+            settings.pairing(),
+            settings.label_smoothing,
+        )
         return Classifier(built, head, settings.size, base)
 
     def fit(network: Classifier, settings: Settings, job: Job) -> HeldOutOutputs:

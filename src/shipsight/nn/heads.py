@@ -51,8 +51,10 @@ class Head(nn.Module):
         margin: float | None = None,
         scale: float | None = None,
         pairing: Pairing | None = None,
+        smoothing: float = 0,
     ) -> None:
         super().__init__()
+        self.smoothing = smoothing
         usual, self.pairing = MARGINS.get(loss), pairing or Pairing()
         self.margin = usual and Margin(usual.apply, usual.size if margin is None else margin, scale or usual.scale)
         self.linear = nn.Linear(width, classes, bias=usual is None)
@@ -77,7 +79,7 @@ class Head(nn.Module):
     def loss(self, vectors: Tensor, labels: Tensor, step: int) -> Tensor:
         """For N-pair, the batch must alternate anchor and positive."""
         with full_precision(vectors):
-            loss = F.cross_entropy(self.training_logits(vectors, labels, step), labels)
+            loss = F.cross_entropy(self.training_logits(vectors, labels, step), labels, label_smoothing=self.smoothing)
             if self.projection is not None:
                 loss = loss + self.pairing.loss(self.projection(vectors.float()), step)
             return loss

@@ -57,7 +57,7 @@ class ClassifierPlan(Plan):
     def begin(self, index: int, step: int) -> Feed:
         stage, sampler = self.stages[index], self.sampler(index)
         self._loader = loader = self.loader(stage)
-        if step < self.steps(index):
+        if step < self.steps(index) or stage.solves:
             # Later stages' frozen layers have been trained by this run, and a GPU computes faster than a disk reads.
             shared = not index and self.job.device.type == "cpu"
             loader.fix_views(len(self.train), self.job.weights.digest if shared else None, self.job.progress)
@@ -115,10 +115,12 @@ class ClassifierPlan(Plan):
     @torch.no_grad()
     def _initialise(self, stage: Stage) -> None:
         assert stage.initialise
-        few = balanced_sample(labels_of(self.train), max(_INITIALISING_PHOTOS, 4 * len(self.job.classes)))
+        most = len(self.train) if stage.solves else max(_INITIALISING_PHOTOS, 4 * len(self.job.classes))
+        few = balanced_sample(labels_of(self.train), most)
         parts = np.array_split(few, math.ceil(len(few) / self.config.batch_size))
         self.network.eval()
-        stage.initialise(self.batch(stage, self._loader.plain(at), at) for at in parts)
+        views = self._loader.every_view if stage.solves else lambda at: [self._loader.plain(at)]
+        stage.initialise(self.batch(stage, inputs, at) for at in parts for inputs in views(at))
         self.train_only(stage)
 
     @torch.no_grad()

@@ -17,7 +17,7 @@ def seconds_remaining(plan: ClassifierPlan, position: Position) -> float:
     for index in range(position.stage, len(plan.stages)):
         stage, sampler = plan.stages[index], plan.sampler(index)
         steps = plan.steps(index) - (position.step if index == position.stage else 0)
-        if not steps:
+        if not (steps or stage.solves):
             continue
         loader = plan.loader(stage)
         trial = sampler(0)[: _TRIAL_PHOTOS_ON_CPU if plan.job.device.type == "cpu" else None]

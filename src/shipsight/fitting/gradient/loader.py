@@ -1,6 +1,6 @@
 """Serves a stage its inputs: pictures decoded once, or frozen features computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -56,7 +56,9 @@ class StageLoader:
         """All that were asked for, or none. Fewer would quietly weaken the augmentation."""
         if self._stage.encode is None or not self._config.views:
             return 0
-        views = 1 if self._augmentation == "none" else self._config.views
+        views = (
+            1 if self._augmentation == "none" else min(self._config.views, self._stage.most_views or self._config.views)
+        )
         each = sum(2 * part.numel() for part in self.plain(np.array([0])))
         return views if views * each * photos <= MEMORY_BYTES else 0
 
@@ -111,11 +113,17 @@ class StageLoader:
             return self._stored(positions, np.zeros_like(positions))
         return self._encoded(self._pictures[positions].to(self._device).float())
 
+    def every_view(self, positions: np.ndarray) -> Iterator[Inputs]:
+        yield self.plain(positions)
+        for view in range(1, len(self._views)):
+            yield self._stored(positions, np.full_like(positions, view))
+
     def augmented(self, positions: np.ndarray, random: np.random.Generator) -> Inputs:
         if self._views:
             # Consecutive views, so that a photo paired with itself is seen in two.
             return self._stored(positions, (random.integers(len(self._views)) + np.arange(len(positions))))
-        return self._encoded(augment(self._pictures[positions].to(self._device), self._augmentation, random))
+        pictures = self._pictures[positions].to(self._device)
+        return self._encoded(augment(pictures, self._augmentation, random, self._stage.view))
 
     def _stored(self, positions: np.ndarray, views: np.ndarray) -> Inputs:
         rows = [self._views[view % len(self._views)][at] for at, view in zip(positions, views, strict=True)]

@@ -28,11 +28,14 @@ class Stage:
     pairs: bool = False
     # Frozen work that turns a batch of pictures into the inputs. It is done once, on a few fixed views of each photo.
     encode: Callable[[Tensor], Inputs] | None = None
+    most_views: int | None = None  # fewer than the settings', where that work gives large maps
     # A closed-form fit on plain training photos, such as principal axes or k-means, made before the first step.
     initialise: Callable[[Batches], None] | None = None
+    solves: bool = False  # That fit is the whole stage, and sees every fixed view of every training photo.
     # What else the loss needs to know of a sample. It comes last in the inputs.
     annotate: Callable[[Sample], Tensor] | None = None
     augmented: bool = True
+    view: tuple[int, int] | None = None  # the size of its fresh augmented views, if not the network's
     # Parts of `learning` with a factor on the rate: less for a pretrained backbone, or more for a new classifier.
     rates: Sequence[tuple[nn.Module, float]] = ()
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from shipsight.core.errors import ShipsightError
 from shipsight.fitting.augment import Augmentation
+from shipsight.fitting.gradient.ridge_start import MOST_PHOTOS, ridge_stage
 from shipsight.fitting.gradient.stages import Inputs, Stage, classifier_stage, tuning_stage
 from shipsight.fitting.job import Job
 from shipsight.fitting.pretrained import Weights
@@ -24,7 +25,7 @@ from shipsight.nn.encoders.inception import SHARED_STAGES, inception_branch, vgg
 from shipsight.nn.heads import MARGINS, LossName
 from shipsight.nn.networks.classifier import Classifier
 
-_IMITATION_RATE = 5e-3
+_IMITATION_RATE, _IMITATION_VIEWS = 5e-3, 2
 _IN_MODEL_FILE = "network.body.branches.inception."
 
 
@@ -47,6 +48,7 @@ class BcnnConfig(GradientConfig):
     optimizer: OptimizerName = "sgd"
     weight_decay: float = Field(1e-5, ge=0)
     augment: Augmentation = "online"
+    ridge: bool | None = None  # solves for the classifier, in place of its epochs
     classifier_epochs: float = Field(55, ge=0)
     classifier_learning_rate: float | None = Field(None, gt=0)
 
@@ -56,7 +58,13 @@ class BcnnConfig(GradientConfig):
     def fitted_to(self, job: Job) -> Self:
         # On unit vectors, only a scaled cosine has gradients large enough for the paper's rate.
         rate = {"sgd": 1e-2, "adam": 1e-4}[self.optimizer] * (1 if self.loss in MARGINS else 100)
-        update = {"classifier_learning_rate": self.classifier_learning_rate or rate}
+        update: dict[str, Any] = {"classifier_learning_rate": self.classifier_learning_rate or rate}
+        few = len(job.train) <= MOST_PHOTOS
+        if self.ridge and not few:
+            raise ShipsightError(f"ridge takes at most {MOST_PHOTOS:,} photos; set ridge=false")
+        steps_given = {"classifier_epochs", "classifier_learning_rate"} & self.model_fields_set
+        if self.ridge is None and few and self.classifier_epochs and not steps_given:
+            update["ridge"] = True
         return super().fitted_to(job).model_copy(update=update)
 
     @model_validator(mode="after")
@@ -67,6 +75,7 @@ class BcnnConfig(GradientConfig):
 
 
 class InceptionConfig(BcnnConfig):
+    USUAL: ClassVar[dict[str, Any]] = {"imitation_epochs": 10}
     BRANCHES: ClassVar[tuple[str, ...]] = ("inception",)
 
     stacks: int = Field(2, ge=1, le=2)
@@ -85,6 +94,7 @@ class MixedConfig(ProposedConfig):
 
 
 class PretrainConfig(InceptionConfig):
+    USUAL: ClassVar[dict[str, Any]] = {}
     EFFORT: ClassVar[float] = 1
 
     classifier_epochs: float = Field(0, ge=0)
@@ -105,7 +115,9 @@ def _body(pooling: Callable[..., Body], config: BcnnConfig, backbone: Any, class
 def _stages(network: Classifier, config: BcnnConfig, job: Job) -> list[Stage]:
     assert config.classifier_learning_rate
     stages = [
-        classifier_stage(network, config, config.classifier_learning_rate, config.classifier_epochs),
+        ridge_stage(network)
+        if config.ridge
+        else classifier_stage(network, config, config.classifier_learning_rate, config.classifier_epochs),
         tuning_stage(network, config, [network.body]),
     ]
     if (
@@ -124,18 +136,19 @@ def _stages(network: Classifier, config: BcnnConfig, job: Job) -> list[Stage]:
 def _imitation(teacher: nn.Sequential, student: nn.Sequential, epochs: float) -> Stage:
     """No pretrained Inception branch exists, so its modules first learn to give what VGG's last three stages give."""
     teacher.eval().to(memory_format=torch.channels_last)
-    modules = list(student)[SHARED_STAGES:]
+    modules = list(student[SHARED_STAGES:])
+    pool, first = modules[0].children()
 
     def teach(batch: Tensor) -> Inputs:
         outputs = [teacher[:SHARED_STAGES](batch)]
         for stage in teacher[SHARED_STAGES:]:
             outputs.append(stage(outputs[-1]))
-        return tuple(outputs)
+        return pool(outputs[0]), *outputs[1:]  # Pooled first, the largest map takes a quarter of the memory.
 
     def loss(inputs: Inputs, labels: Tensor, step: int) -> Tensor:
         maps, *targets = inputs
         total = maps.new_zeros((), dtype=torch.float32)
-        for module, target in zip(modules, targets, strict=True):
+        for module, target in zip([first, *modules[1:]], targets, strict=True):
             maps = module(maps)
             # VGG's activations are of any size, and batch norm's are near 1. Later normalisation removes the factor.
             total = total + F.mse_loss(
@@ -143,9 +156,8 @@ def _imitation(teacher: nn.Sequential, student: nn.Sequential, epochs: float) ->
             )
         return total
 
-    return Stage(
-        "Initialising the Inception branch", modules, loss, None, "adam", _IMITATION_RATE, epochs, encode=teach
-    )
+    name = "Initialising the Inception branch"
+    return Stage(name, modules, loss, None, "adam", _IMITATION_RATE, epochs, encode=teach, most_views=_IMITATION_VIEWS)
 
 
 INCEPTION_BCNN, BCNN, BCNN_I, BCNN_II, INCEPTION = (
