@@ -56,9 +56,8 @@ class StageLoader:
         """All that were asked for, or none. Fewer would quietly weaken the augmentation."""
         if self._stage.encode is None or not self._config.views:
             return 0
-        views = (
-            1 if self._augmentation == "none" else min(self._config.views, self._stage.most_views or self._config.views)
-        )
+        most = 1 if self._augmentation == "none" else self._stage.most_views
+        views = min(self._config.views, most or self._config.views)
         each = sum(2 * part.numel() for part in self.plain(np.array([0])))
         return views if views * each * photos <= MEMORY_BYTES else 0
 

@@ -1,5 +1,7 @@
 """Solves for a classifier on frozen unit vectors, where gradient steps would find only their strongest directions."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -7,7 +9,6 @@ from torch import Tensor
 from shipsight.fitting.gradient.stages import Batches, Stage
 from shipsight.metrics import balancing_weights
 from shipsight.nn.heads import Head
-from shipsight.nn.networks.classifier import Classifier
 
 # Every view of every photo is held at once, and the system is views × views.
 MOST_PHOTOS = 1000
@@ -15,8 +16,8 @@ _PENALTY, _COLUMNS = 0.02, 8192
 _SOFTMAX_GAIN = 5  # The scores lie between about 0 and 1. A margin loss has its own scale.
 
 
-def ridge_stage(network: Classifier) -> Stage:
-    head: Head = network.head
+def solved(stage: Stage, head: Head) -> Stage:
+    """The classifier's stage, with ridge regression in place of its steps."""
 
     def solve(batches: Batches) -> None:
         vectors, labels = zip(*((vectors.half(), labels) for (vectors,), labels in batches), strict=True)
@@ -26,17 +27,7 @@ def ridge_stage(network: Classifier) -> Stage:
         if not head.margin:
             head.linear.bias.zero_()
 
-    return Stage(
-        "Solving for the classifier",
-        [head],
-        loss=lambda inputs, labels, step: head.loss(inputs[0], labels, step),
-        logits=None,
-        optimizer="sgd",
-        learning_rate=0,
-        encode=lambda batch: (network.body(batch).vector,),
-        initialise=solve,
-        solves=True,
-    )
+    return replace(stage, name="Solving for the classifier", epochs=0, initialise=solve, solves=True)
 
 
 def ridge_weight(batches: tuple[Tensor, ...], labels: Tensor, classes: int) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from shipsight.core.errors import ShipsightError
 from shipsight.fitting.augment import Augmentation
-from shipsight.fitting.gradient.ridge_start import MOST_PHOTOS, ridge_stage
+from shipsight.fitting.gradient.ridge_start import MOST_PHOTOS, solved
 from shipsight.fitting.gradient.stages import Inputs, Stage, classifier_stage, tuning_stage
 from shipsight.fitting.job import Job
 from shipsight.fitting.pretrained import Weights
@@ -114,10 +114,9 @@ def _body(pooling: Callable[..., Body], config: BcnnConfig, backbone: Any, class
 
 def _stages(network: Classifier, config: BcnnConfig, job: Job) -> list[Stage]:
     assert config.classifier_learning_rate
+    classifier = classifier_stage(network, config, config.classifier_learning_rate, config.classifier_epochs)
     stages = [
-        ridge_stage(network)
-        if config.ridge
-        else classifier_stage(network, config, config.classifier_learning_rate, config.classifier_epochs),
+        solved(classifier, network.head) if config.ridge else classifier,
         tuning_stage(network, config, [network.body]),
     ]
     if (
